@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import data, detection, evaluation, inference, inspection, models, nn, ops, optim, testing, training
-    from .autograd import no_grad
+    from .autograd import autocast, no_grad
     from .errors import DeviceError, InputError
     from .evaluation.run import evaluate
     from .finite_differences import gradcheck
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from .training.ablation import ablate
 
 __all__ = [
-    "Detector", "DeviceError", "InputError", "Inputs", "Tensor", "ablate", "data", "detect", "detect_anomaly",
-    "detection", "evaluate", "evaluation", "export", "gradcheck", "inference", "inspection", "manual_seed", "models",
-    "nn", "no_grad", "ops", "optim", "profile", "register", "replayed", "resume", "testing", "train", "training",
-    "upload",
+    "Detector", "DeviceError", "InputError", "Inputs", "Tensor", "ablate", "autocast", "data", "detect",
+    "detect_anomaly", "detection", "evaluate", "evaluation", "export", "gradcheck", "inference", "inspection",
+    "manual_seed", "models", "nn", "no_grad", "ops", "optim", "profile", "register", "replayed", "resume", "testing",
+    "train", "training", "upload",
 ]  # fmt: skip
 
 _HOMES = {
@@ -34,6 +34,7 @@ _HOMES = {
     "Inputs": "steps",
     "Tensor": "tensor",
     "ablate": "training.ablation",
+    "autocast": "autograd",
     "detect": "inference",
     "detect_anomaly": "inspection",
     "evaluate": "evaluation.run",

@@ -146,6 +146,7 @@ Watcher = Callable[[Op, str, Array, Sequence[Any]], None]
 
 class _Mode(threading.local):
     recording = True
+    precision = "float32"  # of convolutions' factors
     watchers: tuple[Watcher, ...] = ()
 
 
@@ -165,6 +166,16 @@ def _setting(name: str, value: object) -> Iterator[None]:
 def no_grad() -> AbstractContextManager[None]:
     """Record nothing on the tape, in this thread."""
     return _setting("recording", False)
+
+
+def autocast(precision: str = "bfloat16") -> AbstractContextManager[None]:
+    """In this thread, let convolutions round their factors to "bfloat16", and so their gradients later on.
+
+    Sums and every array stay float32. "float32" turns it off again.
+    """
+    if precision not in ("bfloat16", "float32"):
+        raise ValueError(f"autocast takes 'bfloat16' or 'float32', not {precision!r}")
+    return _setting("precision", precision)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 
 from minidet_kernels.interface import Array
 
+from .autograd import mode
 from .device import backend
 from .ops import Selection
 from .tensor import Tensor, check_dtype
@@ -56,6 +57,7 @@ class _Structure:
     """Inputs without their arrays, made hashable by their text: a back end records a step for each."""
 
     text: str
+    precision: str
     inputs: Inputs = field(compare=False)
 
 
@@ -76,6 +78,6 @@ def replayed(step: Callable[[Inputs], Tensor], device: str) -> Callable[[Inputs]
         arrays = [x.data if isinstance(x, Tensor) else x for x, _ in parts]
         if not all(isinstance(x, Array) and x.backend.name == device for x in arrays):
             raise TypeError(f"a replayed step takes what `upload` gives for device {device!r}")
-        return Tensor.wrap(run(arrays, _Structure(repr(structure), structure)))
+        return Tensor.wrap(run(arrays, _Structure(repr(structure), mode.precision, structure)))
 
     return stand_in

@@ -96,6 +96,7 @@ def as_slices(region: Region) -> tuple[slice, ...]:
 class Backend(ABC):
     name: str
     float_types: tuple[str, ...]  # indices are always int64
+    has_bfloat16 = False  # whether the hardware multiplies it
 
     @abstractmethod
     def empty(self, shape: Shape, dtype: str) -> Array:
@@ -162,21 +163,42 @@ class Backend(ABC):
 
     @abstractmethod
     def conv2d(
-        self, x: Array, weight: Array, bias: Array | None, window: Window, groups: int, moments: bool = False
+        self,
+        x: Array,
+        weight: Array,
+        bias: Array | None,
+        window: Window,
+        groups: int,
+        moments: bool = False,
+        rounded: bool = False,
     ) -> tuple[Array, Moments | None]:
-        """The convolution and, if asked, its moments where they cost little because the output is still at hand."""
+        """The convolution and, if asked, its moments where they cost little because the output is still at hand.
+
+        With `rounded`, any of the three passes may round both of its factors to bfloat16. Its sums stay float32.
+        """
 
     def activated_conv2d(
-        self, activation: Formula, x: Array, weight: Array, bias: Array | None, window: Window, groups: int
+        self,
+        activation: Formula,
+        x: Array,
+        weight: Array,
+        bias: Array | None,
+        window: Window,
+        groups: int,
+        rounded: bool = False,
     ) -> Array:
-        y, _ = self.conv2d(x, weight, bias, window, groups)
+        y, _ = self.conv2d(x, weight, bias, window, groups, rounded=rounded)
         return self.map(activation, y, out=[y])[0]
 
     @abstractmethod
-    def conv2d_input_grad(self, grad: Array, weight: Array, x_shape: Shape, window: Window, groups: int) -> Array: ...
+    def conv2d_input_grad(
+        self, grad: Array, weight: Array, x_shape: Shape, window: Window, groups: int, rounded: bool = False
+    ) -> Array: ...
 
     @abstractmethod
-    def conv2d_weight_grad(self, grad: Array, x: Array, window: Window, groups: int) -> Array: ...
+    def conv2d_weight_grad(
+        self, grad: Array, x: Array, window: Window, groups: int, rounded: bool = False
+    ) -> Array: ...
 
     @abstractmethod
     def max_pool2d(self, x: Array, window: Window) -> tuple[Array, Array]:

@@ -29,6 +29,7 @@ def declare(add: Add) -> None:
     add("--batch", type=int, metavar="B", help="default 16")
     add("--accumulate", type=int, metavar="K", help="sum K batches' gradients for each step, to save memory")
     add("--patience", type=int, metavar="N", help="stop after N epochs without a better validation")
+    add("--precision", metavar="P", help="float32 (default), or bfloat16 for convolutions' products")
     add("--seed", type=int, metavar="N", help="default 0")
     add("--weights", metavar="F", help="fine-tune this file, or faces; other classes get new heads")
     add("--freeze", metavar="PARTS", help="leave these parts as they are, such as backbone or backbone,neck")

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from minidet_kernels.interface import Array, Pair, Shape, Window, identity
 
-from ..autograd import Gradients, Op
+from ..autograd import Gradients, Op, mode
 from ..tensor import Tensor, apply
 from .movement import check_image
 
@@ -24,19 +24,23 @@ class Conv2d(Op):
     def __init__(self, window: Window, groups: int, wants_moments: bool = False) -> None:
         self.window, self.groups = window, groups
         self.wants_moments = wants_moments  # each channel's mean and variance, for a batch norm that follows
+        self.rounded = mode.precision == "bfloat16"
 
     def forward(self, x: Array, weight: Array, bias: Array | None) -> Array:
         self.x_shape = x.shape
         self.save(x if self.needs_grad[1] else None, weight)  # only dL/dweight reads x
-        y, self.moments = self.kernels.conv2d(x, weight, bias, self.window, self.groups, self.wants_moments)
+        y, self.moments = self.kernels.conv2d(
+            x, weight, bias, self.window, self.groups, self.wants_moments, self.rounded
+        )
         self.products = math.prod(y.shape) * math.prod(weight.shape[1:])
         return y
 
     def backward(self, grad: Array) -> Gradients:
         x, weight = self.saved
         for_x, for_weight, for_bias = self.needs_grad
-        dweight = self.kernels.conv2d_weight_grad(grad, x, self.window, self.groups) if for_weight else None
-        dx = self.kernels.conv2d_input_grad(grad, weight, self.x_shape, self.window, self.groups) if for_x else None
+        settings = self.window, self.groups, self.rounded
+        dweight = self.kernels.conv2d_weight_grad(grad, x, *settings) if for_weight else None
+        dx = self.kernels.conv2d_input_grad(grad, weight, self.x_shape, *settings) if for_x else None
         dbias = self.kernels.reduce("sum", identity, grad, axes=(0, 2, 3))[0] if for_bias else None
         return dx, dweight, dbias
 

@@ -32,7 +32,9 @@ class ActivatedConv2d(Conv2d):
         self.activation = activation
 
     def forward(self, x: Array, weight: Array, bias: Array | None) -> Array:
-        y = self.kernels.activated_conv2d(self.activation.formula, x, weight, bias, self.window, self.groups)
+        y = self.kernels.activated_conv2d(
+            self.activation.formula, x, weight, bias, self.window, self.groups, self.rounded
+        )
         self.products = math.prod(y.shape) * math.prod(weight.shape[1:])
         return y
 

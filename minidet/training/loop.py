@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from ..autograd import autocast
 from ..data import Augmentation, Batch, Dataset, Loader
 from ..inspection import detect_anomaly
 from ..models import Model, save
@@ -92,7 +93,7 @@ class Trainer:
         """One step's batches, on the device."""
         sides, whole = (self.recipe.size, self.recipe.size), self.ranks.sum
         parts = [Inputs(images=each.images, given=self.model.constants(each.targets, sides, whole)) for each in batches]
-        return upload(Inputs(parts=parts), self.recipe.device, self.recipe.precision)
+        return upload(Inputs(parts=parts), self.recipe.device, self.recipe.dtype)
 
     def step(self, batch: Inputs) -> Tensor:
         position = self.state.position
@@ -121,7 +122,9 @@ class Trainer:
         return self.replica.total(concat(losses).mean(axis=0))
 
     def forward_and_backward(self, part: Inputs) -> Tensor:
-        terms = self.model.terms(self.model(part.images / 255), part.given)
+        with autocast("bfloat16" if self.recipe.precision == "bfloat16" else "float32"):
+            maps = self.model(part.images / 255)
+        terms = self.model.terms(maps, part.given)
         (total(terms) * self.recipe.batch).backward()  # YOLOv5's rates are for the batch's sum
         self.term_names = list(terms)
         return concat([each.detach().reshape(1, 1) for each in terms.values()], axis=1)

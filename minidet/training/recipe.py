@@ -18,7 +18,7 @@ OPTIMIZER_DEFAULTS: dict[str, dict[str, Any]] = {
     "sgd": {"lr": 0.01, "momentum": 0.937, "weight_decay": 5e-4, "schedule": "cosine"},  # YOLOv5's
 }
 ENOUGH_PICTURES = 8  # for a rank's own batch statistics to be steady
-EXACT = "float32, except on the reference device"
+EXACT = "float32 or bfloat16, except on the reference device"
 NOT_NEGATIVE = (
     "minutes", "patience", "seed", "split_seed", "final_lr", "warm_up", "weight_decay", "validate_every", "cache_gb",
 )  # fmt: skip
@@ -36,7 +36,7 @@ class Recipe:
     seed: int = 0
     split_seed: int = 0  # chooses the val images, where the data has none
     device: str = "cpu"
-    precision: str = "float32"  # or "float64", on the reference device
+    precision: str = "float32"  # or "bfloat16", for `autocast`; or "float64", on the reference device
     batch_statistics: str = "auto"  # batch norm's, under MPI: "shared" by all ranks, or each rank's "own"
     cuda_graph: bool = False  # on a GPU, replay each step as one launch
     pretrained: str = ""  # for a full-size SSD's VGG16: "imagenet", or a file
@@ -56,8 +56,8 @@ class Recipe:
     def __post_init__(self) -> None:
         choose("device", self.device, DEVICES)
         choose("batch_statistics", self.batch_statistics, dict.fromkeys(["auto", "shared", "own"]))
-        choose("precision", self.precision, dict.fromkeys(["float32", "float64"]))
-        require(self.precision == "float32" or self.device == "reference", "precision", self.precision, EXACT)
+        choose("precision", self.precision, dict.fromkeys(["float32", "bfloat16", "float64"]))
+        require(self.dtype == "float32" or self.device == "reference", "precision", self.precision, EXACT)
         choose("optimizer", self.optimizer, OPTIMIZER_DEFAULTS)
         choose("schedule", self.schedule, SCHEDULES)
         for name in ("epochs", "size", "batch", "accumulate", "lr", "max_grad_norm", "ema_ramp"):
@@ -66,6 +66,11 @@ class Recipe:
             require(getattr(self, name) >= 0, name, getattr(self, name), "0 or more")
         for name in ("momentum", "ema_decay"):
             require(0 <= getattr(self, name) < 1, name, getattr(self, name), "at least 0 and under 1")
+
+    @property
+    def dtype(self) -> str:
+        """Of the weights, and of every other array."""
+        return "float64" if self.precision == "float64" else "float32"
 
     def make_optimizer(self, model: Model) -> optim.Optimizer:
         weights, heads = [p for p in model.parameters() if p.ndim > 1], {head.weight for head in model.heads}

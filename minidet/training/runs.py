@@ -151,6 +151,8 @@ def _finish(trainer: Trainer, started: float) -> Result:
             log.info(
                 "%d ranks divide each batch of %d, with %s batch statistics", ranks.size, trainer.recipe.batch, whose
             )
+        if trainer.recipe.precision == "bfloat16" and not backend(trainer.recipe.device).has_bfloat16:
+            log.warning("This device has no bfloat16 instructions, so float32 would be at least as fast")
         if position.step == 0:
             classes = trainer.model.switches.classes
             ranks.first(lambda: pictures.save_batch(folder, next(trainer.loader.epoch(0)), classes))

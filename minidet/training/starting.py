@@ -39,7 +39,7 @@ def starting_model(
         model.fit_anchors(sizes, recipe.seed)
     if recipe.pretrained:
         load_vgg16(model, recipe.pretrained)
-    return model.to(recipe.device, recipe.precision)
+    return model.to(recipe.device, recipe.dtype)
 
 
 def _for_classes(given: Model, classes: tuple[str, ...], seed: int) -> tuple[Model, bool]:

@@ -1,6 +1,7 @@
 """Tiles and panels depend on the vector's width. LLVM runs any width on any processor, so all are tested."""
 
 import os
+import platform
 import subprocess
 import sys
 
@@ -66,3 +67,31 @@ def test_the_kernels_are_right_at_another_width_and_compile_for_it(tmp_path, tar
     done = subprocess.run([sys.executable, "-c", SCRIPT, *target], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     assert done.stdout.startswith(f"{lanes} ") and register in done.stdout
+
+
+PAIRS = """
+import llvmlite.binding as llvm, numba
+from minidet_kernels.cpu import direct, weight_grad
+
+machine, cfunc = llvm.Target.from_default_triple().create_target_machine("cooperlake"), numba.cfunc
+
+def shown(*arguments, **options):
+    def decorate(function):
+        compiled = cfunc(*arguments, **options)(function)
+        print(machine.emit_assembly(llvm.parse_assembly(compiled.inspect_llvm())).count("vdpbf16ps"))
+        return compiled
+    return decorate
+
+numba.cfunc = shown
+direct.multiply_kernel(4, False, True).address, weight_grad.correlate_kernel(4, True).address
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it compiles for x86 with the native target")
+def test_bfloat16_compiles_to_the_dot_product_instruction(tmp_path):
+    """It is not run, so any x86 will do."""
+    target = {"NUMBA_CPU_NAME": "cooperlake", "NUMBA_CPU_FEATURES": "+avx512f,+avx512bf16"}
+    environment = os.environ | target | {"MINIDET_CACHE": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", PAIRS], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert [int(count) >= 24 for count in done.stdout.split()] == [True, True]  # a tile's accumulators

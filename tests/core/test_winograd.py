@@ -57,7 +57,9 @@ def test_all_three_passes_match_the_reference(force, scheme, own):
     ],
 )
 def test_it_is_chosen_only_where_it_applies_and_pays(channels, window, groups, chosen):
-    scheme = winograd.best_scheme((8, channels, 80, 80), (8, channels, *window.positions((80, 80))), window, groups)
+    scheme = winograd.best_scheme(
+        (8, channels, 80, 80), (8, channels, *window.positions((80, 80))), window, groups, False
+    )
     assert (scheme is not None) == chosen
 
 

@@ -29,13 +29,13 @@ def take_step(trainer, batch):
     return losses
 
 
-def compare(name, *shapes, **settings):
+def compare(name, *shapes, differentiate=True, **settings):
     """One case of an op in the table, with normal values."""
     rng = np.random.default_rng(0)
     case, record = Case(*(rng.standard_normal(shape, np.float32) for shape in shapes), **settings), TABLE[name]
     expected, found = (checks.evaluate(record, case, *on) for on in (("reference", "float64"), ("cuda", "float32")))
     largest = max(x.size for x in (*case.inputs, expected["the result"]))
-    for key in expected:
+    for key in expected if differentiate else ["the result"]:
         assert checks.difference(found[key], expected[key], largest) <= record.tolerance, key
 
 
@@ -54,3 +54,18 @@ def convolve_with_every_tile(monkeypatch, image, channels):
     monkeypatch.undo()
     convolution.plan_pass.cache_clear()
     return 3 * sum(map(len, tiles.TILES.values()))
+
+
+def round_with_tiles(monkeypatch, image, channels, which=slice(None)):
+    """The same on the tensor cores, against the reference with its factors rounded."""
+    from minidet_kernels.cuda import convolution, tiles
+
+    (inputs, outputs), x = channels, (image[0], channels[0], *image[1:])
+    for tile in tiles.ROUNDED_TILES[which]:
+        monkeypatch.setattr(convolution, "ROUNDED_TILES", [tile])
+        convolution.plan_pass.cache_clear()
+        with md.autocast("bfloat16"):
+            compare("conv2d", x, (outputs, inputs, 2, 3), (outputs,), stride=(1, 2), padding=1)
+            compare("conv2d_with_moments", x, (outputs, inputs, 1, 1), (outputs,), (outputs,), differentiate=False)
+    monkeypatch.undo()
+    convolution.plan_pass.cache_clear()

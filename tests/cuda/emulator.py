@@ -147,7 +147,8 @@ DRY_ADDRESSES = itertools.count(2**40, 2**40)
 class Gpu:
     """The driver's functions, by their own names. `calls` counts them. With `dry`, kernels and copies do nothing."""
 
-    def __init__(self, dry=False, memory=2**40):
+    def __init__(self, dry=False, memory=2**40, capability=(8, 0)):
+        self.capability = capability
         self.dry, self.room, self.calls, self.kernels = dry, memory, Counter(), []
         self.blocks, self.pinned, self.streams = {}, {}, []
         self.lock, self.thread = threading.RLock(), threading.local()
@@ -177,7 +178,7 @@ class Gpu:
         return b"an emulated GPU\0   "
 
     def DeviceGetAttribute(self, attribute, _):
-        return 7 if attribute.name.endswith("MAJOR") else 5
+        return self.capability[attribute.name.endswith("MINOR")]
 
     def DevicePrimaryCtxRetain(self, _):
         return "context"

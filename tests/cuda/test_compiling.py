@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from cuda_support import PAPERS, convolve_with_every_tile, take_step, trainer_for
+from cuda_support import PAPERS, convolve_with_every_tile, round_with_tiles, take_step, trainer_for
 
 import minidet as md
 from minidet.testing import TABLE, checks
@@ -27,6 +27,7 @@ def every_kernel(emulated, monkeypatch):
             )
         monkeypatch.setattr(checks, "difference", lambda *_: 0)  # nothing is computed
         convolve_with_every_tile(pytest.MonkeyPatch(), image=(1, 5, 5), channels=(8, 8))
+        round_with_tiles(pytest.MonkeyPatch(), image=(1, 5, 5), channels=(8, 8))
         for name, optimizer in zip(PAPERS, ("muon", "sgd", "adamw")):
             trainer, (batch,) = trainer_for(name, 320, 16, steps=1, device="cuda", optimizer=optimizer)
             take_step(trainer, batch)
@@ -47,11 +48,12 @@ def test_every_kernel_compiles_without_float64_or_spills(emulated, compiling, mo
     for kernel in kernels:
         source, name = compiling.ptx(kernel), (kernel.function.__qualname__, kernel.inputs)
         assert not re.search(r"\.f64|\batom\.|\bred\.|\bcall\b", source), name
+        assert ("mma.sync" in source) == (compiling.least_capability(kernel) == (8, 0)), name
         declared = re.findall(r"\.param \.(\w+) ", re.search(r"\.entry .*?\)", source, re.DOTALL)[0])
         packed = kernel.layout().format + "i" * len(list(words(kernel.plan)))
         assert "".join({"u64": "P", "f32": "f", "u32": "i"}[each] for each in declared) == packed, name
         assert struct.calcsize(packed) <= 4096, name
-        for capability in ((7, 5), (9, 0)):
+        for capability in (compiling.least_capability(kernel), (9, 0)):
             _, log = compiling.assemble(source, capability, "-verbose", "-Xptxas=-v")
             assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, (name, log)
 

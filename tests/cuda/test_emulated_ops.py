@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cuda_support import compare, convolve_with_every_tile
+from cuda_support import compare, convolve_with_every_tile, round_with_tiles
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,6 +23,18 @@ def test_op_matches_reference(gpu, name):
 def test_convolution_across_the_edges_of_every_tile(gpu, monkeypatch):
     count = convolve_with_every_tile(monkeypatch, image=(2, 13, 21), channels=(132, 136))
     assert len({kernel.function for kernel in gpu.kernels if kernel.function.__name__ == "multiply"}) == count
+
+
+def test_tensor_cores_across_the_edges_of_a_tile(gpu, monkeypatch, request):
+    """Each tile takes 15 s to compile, so only a thorough run takes them all."""
+    thorough = request.config.getoption("hypothesis_profile") == "thorough"
+    round_with_tiles(monkeypatch, (2, 9, 15), (132, 136), which=slice(None if thorough else -1, None))
+
+
+def test_a_gpu_without_tensor_cores_stays_in_float32(emulated):
+    with emulated(capability=(7, 5)), md.autocast("bfloat16"):
+        x = md.Tensor(np.full((1, 4, 1, 1), 1.001), device="cuda")
+        assert md.ops.conv2d(x, x).item() == pytest.approx(4 * 1.001**2, rel=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(0, 4), (3, 0), (0, 3, 4, 4)])

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from cuda_support import compare, convolve_with_every_tile
+from cuda_support import compare, convolve_with_every_tile, round_with_tiles
 
 from minidet import device
 from minidet.testing import TABLE, check_backend
@@ -17,7 +17,7 @@ if os.environ.get("NUMBA_ENABLE_CUDASIM") != "1":
     def test_in_the_simulator():
         command = [sys.executable, "-m", "pytest", "-q", __file__]
         done = subprocess.run(command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, capture_output=True, text=True)
-        assert done.returncode == 0 and f"{len(TABLE) + 9} passed" in done.stdout, done.stdout[-4000:]
+        assert done.returncode == 0 and f"{len(TABLE) + 10} passed" in done.stdout, done.stdout[-4000:]
 
 else:
 
@@ -36,6 +36,9 @@ else:
 
     def test_convolution_across_the_edges_of_every_tile(monkeypatch):
         assert convolve_with_every_tile(monkeypatch, image=(1, 3, 6), channels=(12, 20)) == 12
+
+    def test_tensor_cores(monkeypatch):
+        round_with_tiles(monkeypatch, image=(1, 2, 3), channels=(4, 20))
 
     @pytest.mark.parametrize(
         ("name", "shapes", "settings"),

@@ -5,12 +5,14 @@ import numpy as np
 from ..interface import Array, Shape
 from ..layout import StridedBackend
 from . import convolution, pointwise, pooling, reducing, suppression
+from .instructions import HAS_BFLOAT16
 from .memory import allocate, view
 
 
 class Cpu(StridedBackend):
     name = "cpu"
     float_types = ("float32",)
+    has_bfloat16 = HAS_BFLOAT16
 
     map = staticmethod(pointwise.map_formula)
     reduce = staticmethod(reducing.reduce_formula)

@@ -2,7 +2,8 @@
 
 A tile's rows are pixels and its columns a panel of output channels. The input gradient is the same product with the
 weights transposed, done once for each phase of the stride, so that it never multiplies by inserted zeros. A depthwise
-convolution shares all of this, but in it each column reads its own input channel.
+convolution shares all of this, but in it each column reads its own input channel. In bfloat16, a task first
+copies the pixels that it will read, with the two halves of their channels in `pairs`.
 """
 
 from functools import cache
@@ -16,6 +17,7 @@ from .instructions import LANES
 from .memory import allocate, borrow
 from .moments import block_moments, merge_moments
 from .packing import pack_weights, prepared
+from .pairs import copy_pairs, pair_halves
 from .products import TILE_ROWS, tile_width
 from .taps import Table, Tap, locate, window_taps, zero_pixel
 from .threads import Kernel, call
@@ -43,7 +45,7 @@ def is_depthwise(x_shape: Shape, y_shape: Shape, groups: int) -> bool:
 
 
 @cache
-def multiply_kernel(vectors: int, depthwise: bool) -> Kernel:
+def multiply_kernel(vectors: int, depthwise: bool, paired: bool) -> Kernel:
     rows, width = TILE_ROWS[vectors], vectors * LANES
 
     def multiply(
@@ -60,18 +62,23 @@ def multiply_kernel(vectors: int, depthwise: bool) -> Kernel:
             first_tap, tap_count = phases[phase], phases[phase + 1] - phases[phase]
             targets = tap_count * block
             for row in range(tap_count + 1):
-                tap, array, outside = first_tap + row, x + 4 * group * inputs, zero
+                tap, array, outside = first_tap + row, x + 4 * group * inputs * (1 + paired), zero
                 if row == tap_count:
                     tap, array, outside = all_taps + phase, y + 4 * group * outputs, nowhere
                 locate(found, row * block, taps, tap, first, count, array, outside)
                 for i in range(count, block):
                     found[row * block + i] = outside
+            if paired:  # `inputs` counts pairs
+                for i in range(targets):
+                    copy = scratch + 8 * (targets + block) + 4 * i * inputs
+                    copy_pairs(copy, found[i], found[i] + 4 * inputs, inputs)
+                    found[i] = copy
 
             for panel in range(first_panel, min(first_panel + panels_a_task, panels)):
                 left, columns = panel * width, min(width, outputs - panel * width)
                 channel = group * outputs + left
                 for pixel in range(0, count, rows):
-                    if panel == first_panel and tap_count and pixel + 3 * rows <= count:
+                    if not paired and panel == first_panel and tap_count and pixel + 3 * rows <= count:
                         for r in range(rows):  # two tiles ahead; only the last tap meets pixels that are not in cache
                             for at in range(0, 4 * (outputs if depthwise else inputs), 64):
                                 prefetch(found[targets - block + pixel + 2 * rows + r] + at)
@@ -83,7 +90,7 @@ def multiply_kernel(vectors: int, depthwise: bool) -> Kernel:
                             tile = accumulate_lanes(tile, sources, left, packed, weights)
                         else:
                             for k in range(inputs):
-                                tile = accumulate(tile, sources, k, packed, weights + k * width)
+                                tile = accumulate(tile, sources, k, packed, weights + k * width, paired)
                     if bias:  # last, or every small term would be rounded to the bias's precision
                         tile = add_to_rows(tile, as_floats(bias), channel)
                     store_tile(tile, listed(found, targets + pixel, 1, rows), left, columns)
@@ -94,7 +101,7 @@ def multiply_kernel(vectors: int, depthwise: bool) -> Kernel:
                 left = first_panel * width
                 call(activation, (scratch + 8 * targets, count, left, min(panels_a_task * width, outputs - left)))
 
-    return Kernel(multiply, (vectors, depthwise))
+    return Kernel(multiply, (vectors, depthwise, paired))
 
 
 class Phase(NamedTuple):
@@ -107,7 +114,7 @@ class Phase(NamedTuple):
 class Product:
     """The plan for one geometry. `steps` are the weights' between groups, inputs, outputs and taps."""
 
-    def __init__(self, phases: list[Phase], x_shape: Shape, groups: int, steps: Shape) -> None:
+    def __init__(self, phases: list[Phase], x_shape: Shape, groups: int, steps: Shape, paired: bool) -> None:
         target = phases[0].target
         self.shape, self.pixels = target.shape, x_shape[0] * target.grid[0] * target.grid[1]
         inputs, outputs = x_shape[1] // groups, target.shape[1] // groups
@@ -125,15 +132,18 @@ class Product:
         self.block = max(wanted // rows, 4) * rows
         self.blocks = -(-self.pixels // self.block)
 
-        self.kernel = multiply_kernel(vectors, depthwise)
+        self.kernel = multiply_kernel(vectors, depthwise, paired)
         self.tasks = groups * -(-panels // panels_a_task) * self.blocks
         self.panels, self.packed_bytes = groups * panels, 4 * groups * panels * panel_size
-        self.scratch = 8 * self.block * (1 + max(len(phase.sources) for phase in phases))
+        reads = self.block * max(len(phase.sources) for phase in phases)
+        self.scratch = 8 * (reads + self.block) + paired * (2 * reads * inputs + 4 * LANES)
+        depth = inputs // 2 if paired else inputs
+        self.halves = (self.panels * len(order), depth * width) if paired else None  # of the packed weights
         self.zero = zero_pixel(max(x_shape[1], target.shape[1]))
         self.layout = Table([(panels, width, inputs, outputs, len(order), *steps), order])
-        self.form = self.layout.words.tobytes()
+        self.form = self.layout.words.tobytes(), paired
         self.sizes = Table(
-            [(self.pixels, self.block, self.blocks, panels, panels_a_task, groups, inputs, outputs, len(phases))]
+            [(self.pixels, self.block, self.blocks, panels, panels_a_task, groups, depth, outputs, len(phases))]
         )
         self.phases = Table([running_totals((len(phase.sources) for phase in phases), initial=0)])
         taps = [tap for phase in phases for tap in phase.sources.values()] + [phase.target for phase in phases]
@@ -142,7 +152,11 @@ class Product:
     def pack(self, weight: Array) -> Buffer:
         packed = borrow(self.packed_bytes)
         pack_weights.launch(self.panels, packed.address, weight.storage.address, self.layout.address)
-        return packed
+        if not self.halves:
+            return packed
+        (count, half), pairs = self.halves, borrow(self.packed_bytes // 2)
+        pair_halves.launch(count, pairs.address, packed.address, half)
+        return pairs
 
     def __call__(
         self, x: Array, weight: Array, bias: Array | None = None, activation: int = 0, moments: Buffer | None = None
@@ -161,14 +175,14 @@ class Product:
         return y, merge_moments(y, by_block, self.block)
 
 
-def plan_forward(x_shape: Shape, weight_shape: Shape, window: Window, groups: int) -> Product:
+def plan_forward(x_shape: Shape, weight_shape: Shape, window: Window, groups: int, paired: bool) -> Product:
     channels, inputs, height, width = weight_shape
     grid, filter_size = window.positions(x_shape[2:]), height * width * inputs
     phase = Phase(Tap(grid, (x_shape[0], channels, *grid)), dict(enumerate(window_taps(x_shape, window))))
-    return Product([phase], x_shape, groups, (channels // groups * filter_size, 1, filter_size, inputs))
+    return Product([phase], x_shape, groups, (channels // groups * filter_size, 1, filter_size, inputs), paired)
 
 
-def plan_input_grad(x_shape: Shape, weight_shape: Shape, window: Window, groups: int) -> Product:
+def plan_input_grad(x_shape: Shape, weight_shape: Shape, window: Window, groups: int, paired: bool) -> Product:
     """Input pixel p · stride + phase was read by output pixel p + (phase − offset) / stride, where that is whole."""
     channels, inputs, height, width = weight_shape
     grad_shape, filter_size = (x_shape[0], channels, *window.positions(x_shape[2:])), height * width * inputs
@@ -180,5 +194,5 @@ def plan_input_grad(x_shape: Shape, weight_shape: Shape, window: Window, groups:
             grid, grad_shape, offset=(-(top // down), -(left // across))
         )
     return Product(
-        list(phases.values()), grad_shape, groups, (channels // groups * filter_size, filter_size, 1, inputs)
+        list(phases.values()), grad_shape, groups, (channels // groups * filter_size, filter_size, 1, inputs), paired
     )

@@ -13,10 +13,12 @@ from .elementary import COMPOSED
 
 LANES = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4
 REGISTERS = 16 if TRIPLE.startswith("x86") and LANES < 16 else 32
+HAS_BFLOAT16 = "+avx512bf16" in FEATURES
 
 INT32, INT64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 VECTOR = ir.VectorType(FLOAT, LANES)
-ZERO = ir.Constant(VECTOR, None)
+WORDS = ir.VectorType(INT32, LANES)
+ZERO, HALF, UPPER_HALF = ir.Constant(VECTOR, None), WORDS(16), WORDS(-1 << 16)
 
 Builder = Any  # llvmlite's IRBuilder
 Value = Any  # the result of an instruction
@@ -73,6 +75,46 @@ def transpose(builder: Builder, rows: list[Value]) -> list[Value]:
 
 def multiply_add(builder: Builder, a: Value, b: Value, total: Value) -> Value:
     return call(builder, f"llvm.fmuladd.v{LANES}f32", VECTOR, a, b, total)
+
+
+def pair(builder: Builder, low: Value, high: Value) -> Value:
+    """Both rounded to bfloat16, which is a float's upper half. A tie goes to the even one."""
+
+    def rounded(x: Value) -> Value:
+        bits = builder.bitcast(x, WORDS)
+        odd = builder.and_(builder.lshr(bits, HALF), WORDS(1))
+        nearest = builder.add(bits, builder.add(odd, WORDS(0x7FFF)))
+        return builder.select(builder.fcmp_unordered("uno", x, x), UPPER_HALF, nearest)  # a carry could undo a NaN
+
+    halves = builder.lshr(rounded(low), HALF), builder.and_(rounded(high), UPPER_HALF)
+    return builder.bitcast(builder.or_(*halves), VECTOR)
+
+
+class _BFloat16(ir.Type):
+    """llvmlite has no name for it."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BFloat16)
+
+    def __hash__(self) -> int:
+        return hash("bfloat")
+
+
+HALVES = ir.VectorType(_BFloat16(), 2 * LANES)
+
+
+def multiply_add_pairs(builder: Builder, a: Value, b: Value, total: Value) -> Value:
+    """total + high · high + low · low: one instruction, or else the same arithmetic at less than float32's speed."""
+    if HAS_BFLOAT16:
+        halves = builder.bitcast(a, HALVES), builder.bitcast(b, HALVES)
+        return call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", VECTOR, total, *halves)
+    for take, operand in ((builder.and_, UPPER_HALF), (builder.shl, HALF)):
+        left, right = (builder.bitcast(take(builder.bitcast(x, WORDS), operand), VECTOR) for x in (a, b))
+        total = multiply_add(builder, left, right, total)
+    return total
 
 
 def run(builder: Builder, program: Program, inputs: list[Value]) -> list[Value]:

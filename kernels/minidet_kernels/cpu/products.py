@@ -28,7 +28,7 @@ def pitch(count: int) -> int:
 
 
 @cache
-def panel_product(vectors: int) -> Any:
+def panel_product(vectors: int, paired: bool = False) -> Any:
     rows, width = TILE_ROWS[vectors], vectors * LANES
 
     @helper
@@ -43,7 +43,7 @@ def panel_product(vectors: int) -> Any:
             sources, tile, k = spaced(a, row * a_row, a_row, rows), zero_tile(rows, vectors), 0
             while k < depth:
                 prefetch(ahead + (fetched >> 8))
-                tile = accumulate(tile, sources, k * a_depth, b, k * b_depth)
+                tile = accumulate(tile, sources, k * a_depth, b, k * b_depth, paired)
                 k, fetched = k + 1, fetched + stride
             lines = spaced(c, row * c_row, c_row, rows)
             if adds:  # last, or every small term would be rounded to the total's precision

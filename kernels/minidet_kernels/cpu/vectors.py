@@ -254,16 +254,17 @@ def load_tile(_: Any, rows: Typed, vectors: Typed) -> Any:
 
 
 @inline
-def accumulate(_: Any, tile: Typed, rows: Typed, k: Typed, right: Typed, at: Typed) -> Any:
+def accumulate(_: Any, tile: Typed, rows: Typed, k: Typed, right: Typed, at: Typed, paired: Typed) -> Any:
     """tile[r, c] + rows[r][k] · right[at + c]: the step that every matrix product here is made of."""
+    multiply_add = instructions.multiply_add_pairs if paired.literal_value else instructions.multiply_add
 
-    @emits(tile, tile, rows, INDEX, Floats, INDEX)
-    def emit(builder: Builder, totals: Value, rows: Value, k: Value, right: Value, at: Value) -> Value:
+    @emits(tile, tile, rows, INDEX, Floats, INDEX, paired)
+    def emit(builder: Builder, totals: Value, rows: Value, k: Value, right: Value, at: Value, _: Value) -> Value:
         columns = [instructions.load(builder, _offset(builder, right, at, v * LANES)) for v in range(tile.vectors)]
         for r, row in enumerate(cgutils.unpack_tuple(builder, rows)):
             left = instructions.spread(builder, builder.load(builder.gep(row, [k])))
             for i, column in enumerate(columns, r * tile.vectors):
-                total = instructions.multiply_add(builder, left, column, builder.extract_value(totals, i))
+                total = multiply_add(builder, left, column, builder.extract_value(totals, i))
                 totals = builder.insert_value(totals, total, i)
         return totals
 

@@ -1,7 +1,8 @@
 """Convolution's weight gradient: (output channels × pixels) times (pixels × taps and input channels).
 
 A task makes a slab of the result from one fixed part of the pixels. It copies a chunk of each operand, unless
-that lies well enough already, and multiplies those. A second kernel adds the parts in order.
+that lies well enough already, and multiplies those. A second kernel adds the parts in order. In bfloat16, the copies
+hold neighbouring pixels in `pairs`.
 """
 
 import math
@@ -9,9 +10,10 @@ from functools import cache
 
 from ..interface import Array, Backend, Shape, Window
 from ..pool import Buffer
-from .compiling import Floats, Integers
+from .compiling import Floats, Integers, helper
 from .instructions import LANES
 from .memory import allocate, borrow
+from .pairs import copy_pairs
 from .products import TILE_ROWS, panel_product, pitch, round_up, tile_width
 from .taps import Table, locate, window_taps, zero_pixel
 from .threads import Kernel
@@ -25,8 +27,18 @@ MIN_PART = 768  # pixels: fewer would spend more on adding the parts than they g
 
 
 @cache
-def correlate_kernel(vectors: int) -> Kernel:
-    multiply_panel, width = panel_product(vectors), vectors * LANES
+def correlate_kernel(vectors: int, paired: bool) -> Kernel:
+    multiply_panel, width = panel_product(vectors, paired), vectors * LANES
+
+    @helper
+    def copy_pixels(target: int, step: int, pixels: Integers, count: int, length: int, zero: int) -> None:
+        for i in range((count + paired) >> paired):
+            if paired:
+                copy_pairs(
+                    target + 4 * i * step, pixels[2 * i], pixels[2 * i + 1] if 2 * i + 1 < count else zero, length
+                )
+            else:
+                copy_floats(target + 4 * i * step, pixels[i], length)
 
     def correlate(
         task: int, scratch: int, x: int, grad: int, sums: int, zero: int, sizes: Integers, taps: Integers
@@ -44,8 +56,10 @@ def correlate_kernel(vectors: int) -> Kernel:
             count, furthest = min(CHUNK, end - first), x
             if a_in_place:
                 a = grad + first * grad_bytes + 4 * (group * outputs + top)
-            for i in range(0 if a_in_place else count):
-                copy_floats(a + 4 * i * a_pitch, grad + (first + i) * grad_bytes + 4 * (group * outputs + top), height)
+            else:
+                for i in range(count):
+                    found[i] = grad + (first + i) * grad_bytes + 4 * (group * outputs + top)
+                copy_pixels(a, a_pitch, found, count, height, zero)
             if b_in_place:
                 b = x + first * x_bytes + 4 * (group * inputs + left)
                 furthest = x + (first + CHUNK) * x_bytes
@@ -53,22 +67,21 @@ def correlate_kernel(vectors: int) -> Kernel:
                 column = max(left, tap * inputs)
                 length, skipped = min(right, (tap + 1) * inputs) - column, 4 * (group * inputs + column - tap * inputs)
                 locate(found, 0, taps, tap, first, count, x + skipped, zero)
-                for i in range(count):
-                    copy_floats(b + 4 * (i * b_pitch + column - left), found[i], length)
+                copy_pixels(b + 4 * (column - left), b_pitch, found, count, length, zero)
                 for i in (count // 2 - 1, count - 1):  # one of the two is likely to be on the image
                     furthest = furthest if i < 0 or found[i] == zero else found[i] + (count - i) * x_bytes
 
             # The panels take turns to fetch the next chunk of the gradient, and of x.
-            panels = -(-(right - left) // width)
+            panels, depth = -(-(right - left) // width), (count + paired) >> paired
             for panel in range(panels):
                 turn, turns = panel // 2, (panels + 1 - panel % 2) // 2
                 ahead, size = (grad + (first + CHUNK) * grad_bytes, grad_bytes) if panel % 2 else (furthest, x_bytes)
                 size = CHUNK * size // turns
                 factors = as_floats(a), 1, a_pitch, as_floats(b + 4 * panel * width), b_pitch
                 result = as_floats(c + 4 * panel * width), c_pitch
-                multiply_panel(*factors, *result, height, count, first - start, ahead + turn * size, size)
+                multiply_panel(*factors, *result, height, depth, first - start, ahead + turn * size, size)
 
-    return Kernel(correlate, vectors)
+    return Kernel(correlate, (vectors, paired))
 
 
 @Kernel
@@ -115,7 +128,7 @@ def _slabs(count: int, most: int, multiple: int) -> tuple[int, int]:
 class Correlation:
     """The plan for one geometry."""
 
-    def __init__(self, x_shape: Shape, grad_shape: Shape, window: Window, groups: int) -> None:
+    def __init__(self, x_shape: Shape, grad_shape: Shape, window: Window, groups: int, paired: bool) -> None:
         taps, pixels = window_taps(x_shape, window), x_shape[0] * grad_shape[2] * grad_shape[3]
         inputs, outputs = x_shape[1] // groups, grad_shape[1] // groups
         columns = len(taps) * inputs
@@ -125,14 +138,16 @@ class Correlation:
         parts = max(1, min(-(-TASKS // (groups * down * across)), pixels // MIN_PART))
         parts = -(-pixels // (part_pixels := max(1, -(-pixels // parts)))) or 1
         in_place = _spreads_well(grad_shape[1]), _spreads_well(x_shape[1]) and window == Window((1, 1))
+        if paired:
+            in_place = False, False
         a_pitch = grad_shape[1] if in_place[0] else pitch(slab_rows + LANES)
         b_pitch = x_shape[1] if in_place[1] else pitch(slab_columns + LANES)
         pitches = a_pitch, b_pitch, pitch(across * slab_columns)
         x_bytes, slabs = 4 * x_shape[1] * math.prod(window.stride), (down, slab_rows, across, slab_columns)
 
-        self.kernel, self.tasks = correlate_kernel(vectors), parts * groups * down * across
+        self.kernel, self.tasks = correlate_kernel(vectors, paired), parts * groups * down * across
         self.parts = Parts((grad_shape[1], inputs, *window.size), parts, groups, down * slab_rows, pitches[2])
-        self.scratch, self.zero = CHUNK * (8 + 4 * (A_ROOM + b_pitch)), zero_pixel(inputs)
+        self.scratch, self.zero = CHUNK * (8 + 4 * (A_ROOM + b_pitch)), zero_pixel(max(inputs, outputs))
         self.sizes = Table([(pixels, part_pixels, groups, inputs, outputs, columns, x_bytes), in_place, slabs, pitches])
         self.taps = Table(tap.words() for tap in taps)
 

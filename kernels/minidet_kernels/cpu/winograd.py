@@ -32,14 +32,17 @@ PARTS = 16  # of a weight gradient's own waves
 # In the time of a multiplication: to transform a number of an image, in an own wave and in a shared one;
 # to read a transformed weight, and to make it too; and the extra launches.
 IMAGE_COSTS, WEIGHT_COSTS, LAUNCH_COST = (7, 20), (12, 32), 1e6
+PAIRED_COST = 0.55  # half, and a little for making the pairs
 
 
 def patch_grid(y_shape: Shape, dilation: int, m: int) -> Shape:
     return tuple(-(-side // (dilation * m)) * dilation for side in y_shape[2:])
 
 
-def best_scheme(x_shape: Shape, y_shape: Shape, window: Window, groups: int, constant: bool = False) -> Scheme | None:
-    """None if the direct method is quicker."""
+def best_scheme(
+    x_shape: Shape, y_shape: Shape, window: Window, groups: int, paired: bool, constant: bool = False
+) -> Scheme | None:
+    """None if the direct method is quicker. Only that can be `paired`: bfloat16 is too coarse for the transforms."""
     (_, inputs, *_), outputs, dilation = x_shape, y_shape[1], window.dilation[0]
     plain = window.stride == (1, 1) and window.dilation == (dilation, dilation)
     if window.size != (3, 3) or groups > 1 or not (plain or window == Window((3, 3), (2, 2), (1, 1))):
@@ -47,7 +50,7 @@ def best_scheme(x_shape: Shape, y_shape: Shape, window: Window, groups: int, con
 
     def cost(scheme: Scheme | None) -> float:
         if scheme is None:
-            return 9 * math.prod(y_shape) * inputs
+            return 9 * math.prod(y_shape) * inputs * (PAIRED_COST if paired else 1)
         patches = x_shape[0] * math.prod(patch_grid(y_shape, dilation, scheme.m))
         shared = 4 * scheme.points * inputs * outputs > OWN_WEIGHT_BYTES
         images = IMAGE_COSTS[shared] * patches * (round_up(inputs, 16) + round_up(outputs, 16))

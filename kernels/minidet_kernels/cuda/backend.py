@@ -11,7 +11,7 @@ from .. import DeviceError
 from ..interface import Array, Formula, Operand, Shape, Step
 from ..layout import StridedBackend
 from ..pool import ITEM_SIZE, SMALL, Buffer, Pool
-from . import convolution, indexing, pointwise, pooling, reducing, sorting, suppression
+from . import convolution, indexing, pointwise, pooling, reducing, sorting, suppression, tensor_cores
 from .dialect import SIMULATED
 from .driver import Driver
 from .launching import TOO_LARGE
@@ -43,6 +43,7 @@ class Cuda(StridedBackend):
 
     def __init__(self) -> None:
         self.driver = Simulator() if SIMULATED else Driver()
+        self.has_bfloat16 = self.driver.capability >= tensor_cores.CAPABILITY
         self.stream, self.thread = self.driver.stream(), ThreadState()
         self.pool, self.transfers = self.new_pool(), Transfers(self)
 

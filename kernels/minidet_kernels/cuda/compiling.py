@@ -17,7 +17,7 @@ from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.extending import intrinsic
 
 from ..cache import announce, cache_folder, digest, load, save
-from . import dialect
+from . import dialect, tensor_cores
 from .launching import Kernel
 
 Capability = tuple[int, int]
@@ -49,8 +49,30 @@ def _store4(_: Any, pointer: Any, at: Any, values: Any) -> Any:
     return types.void(pointer, types.int64, types.UniTuple(types.float32, 4)), emit
 
 
+@intrinsic
+def _mma(_: Any, totals: Any, upper: Any, lower: Any, column: Any) -> Any:
+    """A's four registers are its upper and lower rows at k = 2t and 2t + 1, and then both at the other two."""
+    word, number = ir.IntType(32), ir.FloatType()
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def pair(first: Any, second: Any) -> Any:  # the instruction puts its last operand in the lower half
+            kind = ir.FunctionType(word, [number] * 2)
+            return builder.asm(kind, "cvt.rn.bf16x2.f32 $0, $1, $2;", "=r,f,f", [second, first], side_effect=False)
+
+        c, upper, lower, column = (cgutils.unpack_tuple(builder, each) for each in arguments)
+        factors = [pair(*each) for each in (upper[:2], lower[:2], upper[2:], lower[2:], column[:2], column[2:])]
+        kind = ir.FunctionType(ir.LiteralStructType([number] * 4), [word] * 6 + [number] * 4)
+        operands = "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13}"
+        text = f"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {operands};"
+        result = builder.asm(kind, text, "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", [*factors, *c], side_effect=True)
+        return cgutils.pack_array(builder, [builder.extract_value(result, i) for i in range(4)])
+
+    four = types.UniTuple(types.float32, 4)
+    return four(four, four, four, four), emit
+
+
 INSTRUCTIONS: dict[Any, Any] = {dialect.narrow: types.int32, dialect.unsigned: types.uint32}
-INSTRUCTIONS |= {dialect.load4: _load4, dialect.store4: _store4}
+INSTRUCTIONS |= {dialect.load4: _load4, dialect.store4: _store4, tensor_cores.mma: _mma}
 INSTRUCTIONS |= {np.arcsin: libdevice.asinf, np.arctan: libdevice.atanf, np.power: libdevice.powf}
 for _name in ("sqrt", "fabs", "floor", "exp", "log", "log1p", "tanh", "sin", "cos"):
     INSTRUCTIONS[getattr(np, _name)] = getattr(libdevice, _name + "f")
@@ -69,6 +91,7 @@ def translated(function: Any, translate: Callable[[Any], Any]) -> Any:
 
 @cache
 def _on_gpu(helper: Any) -> Any:
+    helper = getattr(helper, "on_gpu", helper)
     return INSTRUCTIONS.get(helper) or cuda.jit(translated(helper, _on_gpu), device=True, forceinline=True)
 
 
@@ -84,9 +107,13 @@ def signature(kernel: Kernel) -> tuple[Any, ...]:
     return of_operands(kernel.inputs), of_operands(kernel.outputs), of_plan(kernel.plan)
 
 
+def least_capability(kernel: Kernel) -> Capability:
+    return getattr(kernel.function, "capability", dialect.LEAST_CAPABILITY)
+
+
 def ptx(kernel: Kernel) -> str:
     """The same for every GPU, and for none, so that what the tests inspect is what runs."""
-    least = dialect.LEAST_CAPABILITY
+    least = least_capability(kernel)
     device = SimpleNamespace(compute_capability=least)  # or Numba would ask the GPU, before compiling each helper
     with global_compiler_lock, mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device):
         return cuda.compile_ptx(translated(kernel.function, _on_gpu), signature(kernel), cc=least)[0]

@@ -13,7 +13,7 @@ from .launching import Launch
 from .matrices import Product
 from .nests import divisor
 from .reducing import in_parts, joined
-from .tiles import DEPTH, TILES, Tile, tile_kernel
+from .tiles import DEPTH, ROUNDED_TILES, TILES, Tile, tile_kernel
 
 LEAST_DEPTH = 16 * DEPTH  # of a part: less would not pay for adding the parts up
 MOST_DEPTH = 1 << 14  # more would lose accuracy in float32
@@ -30,7 +30,9 @@ def _cost(tile: Tile, rows: int, columns: int) -> float:
 class Pass:
     """The launches of one pass. Their results, of `shape`, are added up if they were made in several parts."""
 
-    def __init__(self, geometry: Geometry, which: str, has_bias: bool = False, wants_moments: bool = False) -> None:
+    def __init__(
+        self, geometry: Geometry, which: str, rounded: bool, has_bias: bool = False, wants_moments: bool = False
+    ) -> None:
         (inputs, outputs), groups, sides = geometry.channels, geometry.groups, geometry.x_shape[2:]
         if which == "forward":
             self.shape, products = geometry.y_shape, [(geometry.windows(), geometry.weights(), geometry.outputs())]
@@ -49,13 +51,14 @@ class Pass:
             wanted, least = BLOCKS * THREADS // 2, 2 * DEPTH
         else:
             lanes = 1 if inputs % 4 or (outputs % 4 and which != "forward") else 4
-            tile = min(TILES[lanes], key=lambda tile: _cost(tile, rows * -(-depth // MOST_DEPTH), columns))
+            tiles = ROUNDED_TILES if rounded and lanes == 4 else TILES[lanes]
+            tile = min(tiles, key=lambda tile: _cost(tile, rows * -(-depth // MOST_DEPTH), columns))
             kernel = tile_kernel(tile, lanes, a_along_depth=which != "weight", b_along_depth=which == "forward")
             wanted, least = BLOCKS // (2 if which == "weight" else 8), LEAST_DEPTH
         self.row_blocks, column_blocks = -(-rows // tile.rows), -(-columns // tile.columns)
-        tiles = max(self.row_blocks * column_blocks * groups, 1)
-        parts = max(min(wanted // tiles, depth // least), -(-depth // MOST_DEPTH), 1)
-        part_depth = max(1, -(-depth // (parts * DEPTH))) * DEPTH
+        blocks = max(self.row_blocks * column_blocks * groups, 1)
+        parts = max(min(wanted // blocks, depth // least), -(-depth // MOST_DEPTH), 1)
+        part_depth = max(1, -(-depth // (parts * tile.depth))) * tile.depth
         self.parts = max(1, -(-depth // part_depth))
         self.has_moments = wants_moments and self.parts == 1 and not geometry.depthwise
 
@@ -85,10 +88,16 @@ def _as_used(weight: Array, geometry: Geometry) -> Array:
 
 
 def conv2d(
-    x: Array, weight: Array, bias: Array | None, window: Window, groups: int, moments: bool = False
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    window: Window,
+    groups: int,
+    moments: bool = False,
+    rounded: bool = False,
 ) -> tuple[Array, Moments | None]:
     geometry, backend = Geometry(x.shape, weight.shape, window, groups), x.backend
-    forward = plan_pass(geometry, "forward", bias is not None, moments)
+    forward = plan_pass(geometry, "forward", rounded and backend.has_bfloat16, bias is not None, moments)
     if not forward.has_moments:
         return forward(x, _as_used(weight, geometry), bias), None
     channels, share = weight.shape[0], weight.shape[0] / max(math.prod(forward.shape), 1)
@@ -108,11 +117,14 @@ def _spread(variance: Value, block_mean: Value, mean: Value, count: Value, share
     return _weighted(variance + (block_mean - mean) ** 2, count, share)
 
 
-def conv2d_input_grad(grad: Array, weight: Array, x_shape: Shape, window: Window, groups: int) -> Array:
+def conv2d_input_grad(
+    grad: Array, weight: Array, x_shape: Shape, window: Window, groups: int, rounded: bool = False
+) -> Array:
     geometry = Geometry(x_shape, weight.shape, window, groups)
-    return plan_pass(geometry, "input")(grad, _as_used(weight, geometry))
+    return plan_pass(geometry, "input", rounded and grad.backend.has_bfloat16)(grad, _as_used(weight, geometry))
 
 
-def conv2d_weight_grad(grad: Array, x: Array, window: Window, groups: int) -> Array:
+def conv2d_weight_grad(grad: Array, x: Array, window: Window, groups: int, rounded: bool = False) -> Array:
     geometry = Geometry(x.shape, (grad.shape[1], x.shape[1] // groups, *window.size), window, groups)
-    return _as_used(plan_pass(geometry, "weight")(x, grad), geometry)  # the swap is its own inverse
+    product = plan_pass(geometry, "weight", rounded and grad.backend.has_bfloat16)
+    return _as_used(product(x, grad), geometry)  # the swap is its own inverse

@@ -32,6 +32,7 @@ class Simulator(Driver):
     """Everything happens at once, so streams and events have nothing to do."""
 
     name = "Numba's CUDA simulator"
+    capability = 9, 0
 
     def __init__(self) -> None:
         self.memory: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()

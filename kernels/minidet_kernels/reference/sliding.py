@@ -33,12 +33,26 @@ def split(x: np.ndarray, axis: int, groups: int) -> np.ndarray:
     return x.reshape(*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
 
 
+def factor(x: Array, rounded: bool) -> np.ndarray:
+    """bfloat16 is the upper half of a float32: the same range, with 8 significant bits. A tie goes to the even one."""
+    if not rounded:
+        return x.storage
+    fraction, exponent = np.frexp(x.storage)
+    return np.ldexp(np.rint(fraction * 2**8), exponent - 8)
+
+
 def conv2d(
-    x: Array, weight: Array, bias: Array | None, window: Window, groups: int, moments: bool = False
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    window: Window,
+    groups: int,
+    moments: bool = False,
+    rounded: bool = False,
 ) -> tuple[Array, Moments | None]:
-    filters = split(weight.storage, 0, groups)
+    filters = split(factor(weight, rounded), 0, groups)
     y = np.zeros((x.shape[0], weight.shape[0], *window.positions(x.shape[2:])), x.dtype)
-    for row, column, pixels in taps(pad(x.storage, window), window):
+    for row, column, pixels in taps(pad(factor(x, rounded), window), window):
         term = np.einsum("ngihw,goi->ngohw", split(pixels, 1, groups), filters[..., row, column], optimize=True)
         y += term.reshape(y.shape)
     if bias is not None:
@@ -50,18 +64,20 @@ def conv2d(
     return result, Moments(x.backend.upload(mean, x.dtype), x.backend.upload(variance, x.dtype))
 
 
-def conv2d_input_grad(grad: Array, weight: Array, x_shape: Shape, window: Window, groups: int) -> Array:
-    filters, dy = split(weight.storage, 0, groups), split(grad.storage, 1, groups)
+def conv2d_input_grad(
+    grad: Array, weight: Array, x_shape: Shape, window: Window, groups: int, rounded: bool = False
+) -> Array:
+    filters, dy = split(factor(weight, rounded), 0, groups), split(factor(grad, rounded), 1, groups)
     dx = pad(np.zeros(x_shape, grad.dtype), window)
     for row, column, pixels in taps(dx, window):
         pixels += np.einsum("ngohw,goi->ngihw", dy, filters[..., row, column], optimize=True).reshape(pixels.shape)
     return grad.backend.upload(unpad(dx, window), grad.dtype)
 
 
-def conv2d_weight_grad(grad: Array, x: Array, window: Window, groups: int) -> Array:
-    dy = split(grad.storage, 1, groups)
+def conv2d_weight_grad(grad: Array, x: Array, window: Window, groups: int, rounded: bool = False) -> Array:
+    dy = split(factor(grad, rounded), 1, groups)
     dw = np.zeros((grad.shape[1], x.shape[1] // groups, *window.size), x.dtype)
-    for row, column, pixels in taps(pad(x.storage, window), window):
+    for row, column, pixels in taps(pad(factor(x, rounded), window), window):
         term = np.einsum("ngohw,ngihw->goi", dy, split(pixels, 1, groups), optimize=True)
         dw[..., row, column] = term.reshape(dw.shape[:2])
     return x.backend.upload(dw, x.dtype)
