@@ -1,7 +1,6 @@
 """This process's part of the machine: all of it, unless other ranks of the same job run there too."""
 
 import os
-import threading
 
 
 def allowed_cores() -> set[int]:
@@ -12,8 +11,5 @@ cores: int | None = None  # how many of those it may keep busy, if not all
 seat = 0  # its number among the job's ranks on this machine, which chooses its GPU
 
 
-class _Thread(threading.local):
-    alone = False  # its kernels take no other core, because other threads like it fill those
-
-
-thread = _Thread()
+def usable_cores() -> int:
+    return cores or len(allowed_cores())

@@ -4,6 +4,8 @@ Shapes, axes and indices are always logical: (N, C, H, W) for images, whatever o
 Callers check shapes and bounds; kernels do not. A kernel writes only to `out`, to `target`, or to arrays that it makes.
 """
 
+import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -85,6 +87,10 @@ def identity(x: Any) -> Any:
     return x
 
 
+def _deviation(x: Any, mean: Any, share: Any) -> Any:
+    return (x - mean) ** 2 * share
+
+
 def whole(shape: Shape) -> Region:
     return tuple(map(range, shape))
 
@@ -117,6 +123,10 @@ class Backend(ABC):
         """The step, or a stand-in that records its kernels once for each set of shapes, and then repeats them."""
         return step
 
+    def callers(self) -> tuple[int, Callable[[], None] | None]:
+        """How many threads, each with a picture of its own, keep the device busiest; and what each must call first."""
+        return 1, None
+
     def synchronize(self) -> None:  # noqa: B027
         """Wait until every kernel has run. Only a timer needs this."""
 
@@ -136,6 +146,12 @@ class Backend(ABC):
         self, kind: Literal["sum", "max"], formula: Formula, *operands: Operand, axes: Shape, keepdims: bool = False
     ) -> Sequence[Array]:
         """The sum or maximum over `axes` (not negative) of what `map` would return."""
+
+    def moments(self, x: Array) -> Moments:
+        """Of images that are not empty."""
+        axes, share = (0, 2, 3), x.shape[1] / math.prod(x.shape)
+        (mean,) = self.reduce("sum", operator.mul, x, share, axes=axes)
+        return Moments(mean, *self.reduce("sum", _deviation, x, PerChannel(mean), share, axes=axes))
 
     @abstractmethod
     def copy(self, source: Array, source_region: Region, target: Array, target_region: Region) -> None:

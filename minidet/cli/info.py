@@ -33,8 +33,7 @@ def run(arguments: Namespace) -> None:
     print(f"{md.models.forward_flops(model, size) / 1e9:.1f} GFLOP for one image of {size}x{size}\n")
     if arguments.profile:
         size += -size % model.stride
-        single = arguments.batch == 1 and model.levels[-1].grid((size, size)) == (1, 1)
-        require(not single, "--batch", 1, "2 or more when the coarsest map is one pixel")
+        model.check_batch(arguments.batch, size, "--batch")
         print(f"Forward and backward for a batch of {arguments.batch}, on {arguments.device}:\n", flush=True)
         return print(md.models.profile_step(model, size, arguments.batch, arguments.device))
     for name, value in asdict(model.switches).items():

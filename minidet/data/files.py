@@ -41,7 +41,7 @@ def head(path: Path) -> bytes:
 def in_threads(function: Callable[[T], U], items: Sequence[T], doing: str) -> Iterator[U]:
     """`map` for work on files, whose decoding and hashing release the GIL. A bar appears if it takes long."""
     bar = tqdm(desc=doing, total=len(items), unit="file", leave=False, disable=None, delay=1)
-    with bar, ThreadPoolExecutor(min(host.cores or len(host.allowed_cores()), 8)) as pool:
+    with bar, ThreadPoolExecutor(min(host.usable_cores(), 8)) as pool:
         for start in range(0, len(items), 256):  # a pending result takes 2 kB, so not all at once
             for result in pool.map(function, items[start : start + 256]):
                 bar.update()

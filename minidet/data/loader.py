@@ -60,7 +60,7 @@ class Loader:
         share: slice = slice(None),
     ) -> None:
         if threads is None:
-            threads = min(max((host.cores or len(host.allowed_cores())) // 2, 1), 8)
+            threads = min(max(host.usable_cores() // 2, 1), 8)
         for name, value, least in (
             ("size", size, 4),
             ("batch size", batch_size, 1),

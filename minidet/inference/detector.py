@@ -60,7 +60,7 @@ class Detector:
         `tiles` says whether to look at it at full size too. By default that is done for a large picture, if the
         model was trained on small objects: any other takes the parts of a large one for objects.
         """
-        require(not (tiles and self.one_pass), "size", self.size, "left out with tiles")
+        check_tiles(tiles, self.size if self.one_pass else None)
         picture = read_image(os.fspath(image)) if isinstance(image, str | os.PathLike) else _checked(image)
         if tiles is None and not self.model.small_objects:
             tiles = False
@@ -80,6 +80,11 @@ class Detector:
         with no_grad():
             maps = self.model(Tensor(as_batch([pixels]), device=self.device) / 255)
             return self.model.candidates(maps, self.confidence)
+
+
+def check_tiles(tiles: bool | None, size: int | None) -> None:
+    """A size asks for one pass."""
+    require(not tiles or size is None, "size", size, "left out with tiles")
 
 
 def _checked(image: np.ndarray) -> np.ndarray:

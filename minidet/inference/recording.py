@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..storage import new_file
 from .sound import Sound
 from .sources import Frame, Reader
-from .video import BT601, CODEC_THREADS, pyav
+from .video import BT601, codec_threads, pyav
 
 TICK = Fraction(1, 90_000)  # the frames of every usual rate last a whole number of these
 LIMITED_RANGE = 1
@@ -36,7 +36,7 @@ class Recording:
         codec, options = H264 if self._even else VP9
         self.stream = self.container.add_stream(codec, reader.rate, options, width=width, height=height, time_base=TICK)
         settings: dict[str, Any] = {"thread_type": "FRAME", "color_range": LIMITED_RANGE, "colorspace": BT601}
-        settings["thread_count"] = CODEC_THREADS
+        settings["thread_count"] = codec_threads()
         settings["sample_aspect_ratio"] = reader.pixel_shape
         for name, value in (settings | dict(reader.colour_tags)).items():
             setattr(self.stream.codec_context, name, value)

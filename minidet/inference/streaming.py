@@ -12,22 +12,20 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from minidet_kernels import host
-
 from ..detection import Detections
+from ..device import backend
 from ..errors import InputError
 from ..models import Model
 from ..models.weights import SHIPPED
 from ..settings import require
 from ..storage import new_folder
 from . import hiding
-from .detector import CONFIDENCE, OVERLAP, Detector
+from .detector import CONFIDENCE, OVERLAP, Detector, check_tiles
 from .outputs import Outputs, Wanted
 from .results import Result
 from .sources import Frame, Reader, Source, find_sources, reader
 
 log = logging.getLogger(__name__)
-FEW_CORES = 4
 
 
 class PartlyRead(InputError):
@@ -57,7 +55,7 @@ def detect(
     logged and passed over, and PartlyRead follows the last result. Closing the generator finishes its files.
     """
     names = find_sources(sources)
-    require(not (tiles and size is not None), "size", size, "left out with tiles")
+    check_tiles(tiles, size)
     if confidence is None:
         confidence = hiding.CONFIDENCE if blur else CONFIDENCE
     if tiles is None and blur and size is None:
@@ -81,7 +79,7 @@ def detect(
 
         with closing(opened.frames()) as frames:
             if opened.moving and isinstance(source, Path):  # a camera should not be kept waiting for its next frame
-                detected = _overlapped(detect_in, frames)
+                detected = _overlapped(detect_in, frames, device)
             else:
                 detected = ((frame, detect_in(frame.image)) for frame in frames)
             for frame, found in hiding.hidden_frames(detected) if blur else detected:
@@ -110,16 +108,12 @@ def detect(
 
 
 def _overlapped(
-    detect_in: Callable[[np.ndarray], Detections], frames: Iterable[Frame]
+    detect_in: Callable[[np.ndarray], Detections], frames: Iterable[Frame], device: str
 ) -> Iterator[tuple[Frame, Detections]]:
-    """The network works on the next frames while this thread decodes, draws and encodes.
-
-    With few cores, each takes a frame of its own: shared, every kernel would wait for the core that a codec has taken.
-    """
-    cores = len(host.allowed_cores())
-    at_once = cores if cores <= FEW_CORES else 1
+    """The network works on the next frames while this thread decodes, draws and encodes."""
+    at_once, prepare = backend(device).callers()
     waiting: deque[tuple[Frame, Future[Detections]]] = deque()
-    with ThreadPoolExecutor(at_once, "minidet-video", setattr, (host.thread, "alone", at_once > 1)) as pool:
+    with ThreadPoolExecutor(at_once, "minidet-video", prepare) as pool:
         for frame in frames:
             waiting.append((frame, pool.submit(detect_in, frame.image)))
             if len(waiting) > at_once + 1:

@@ -16,8 +16,12 @@ from ..errors import InputError
 from .sources import Frame, Reader
 
 PQ, BT709, BT601, UNSPECIFIED = 16, 1, 6, 2  # FFmpeg's numbers for curves, primaries and matrices (ITU-T H.273)
-CODEC_THREADS = min(max(len(host.allowed_cores()) // 2, 1), 16)  # more would only take turns with the network
 END_TOLERANCE = 0.25  # seconds by which a whole file may fall short of the length that it declares
+
+
+def codec_threads() -> int:
+    """More would only take turns with the network."""
+    return min(max(host.usable_cores() // 2, 1), 16)
 
 
 def pyav() -> Any:
@@ -55,7 +59,7 @@ class Video(Reader):
             raise InputError(f"{self.path}: it holds no video in a known format")
         if stream.width * stream.height > MAX_PIXELS:
             raise InputError(f"{self.path}: its frames have more than {MAX_PIXELS:,} pixels; scale it down")
-        stream.thread_type, stream.thread_count = "AUTO", CODEC_THREADS
+        stream.thread_type, stream.thread_count = "AUTO", codec_threads()
         start = (container.start_time or 0) / 1e6
         self.length, self.sound = stream.frames or None, (self.path, start)
         self.rate = stream.average_rate or stream.guessed_rate or self.rate

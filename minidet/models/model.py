@@ -63,6 +63,11 @@ class Model(Module):
         """The height and width of the images that gave these maps."""
         return maps[0].shape[2] * self.levels[0].stride, maps[0].shape[3] * self.levels[0].stride
 
+    def check_batch(self, batch: int, size: int, name: str = "batch") -> None:
+        """In training, batch norm needs two values of each channel."""
+        enough = batch > 1 or self.levels[-1].grid((size, size)) != (1, 1)
+        require(enough, name, batch, "2 or more when the coarsest map is one pixel")
+
     def fit_anchors(self, sizes: np.ndarray, seed: int = 0) -> None:
         """Before training, suit the anchors to the data's (n, 2) widths and heights. Some models keep theirs."""
 

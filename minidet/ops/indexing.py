@@ -27,9 +27,11 @@ class Selection:
             if key.shape != tuple(shape):
                 raise ValueError(f"a selection from shape {key.shape} does not fit shape {shape}")
             return key
-        flat = np.broadcast_to(0, shape)[key]  # then each axis adds its coordinate times its row-major stride
-        for axis, coordinates in enumerate(np.indices(shape, sparse=True)):
-            flat = flat + np.broadcast_to(coordinates, shape)[key] * math.prod(shape[axis + 1 :])
+        # An index is the sum of a share from the outer axes and one from the inner, and each of those ranges is short.
+        middle = min(range(len(shape) + 1), key=lambda axis: math.prod(shape[:axis]) + math.prod(shape[axis:]))
+        inner = np.arange(math.prod(shape[middle:])).reshape(shape[middle:])
+        outer = inner.size * np.arange(math.prod(shape[:middle])).reshape((*shape[:middle], *[1] * inner.ndim))
+        flat = np.broadcast_to(outer, shape)[key] + np.broadcast_to(inner, shape)[key]
         return Selection(tuple(shape), np.asarray(flat))
 
     def on(self, kernels: Backend) -> Array:

@@ -12,7 +12,6 @@ cheaper to compute again than to fetch from memory. Processes that divide a batc
 """
 
 import math
-import operator
 from functools import lru_cache
 
 from minidet_kernels import maths
@@ -39,18 +38,13 @@ class BatchNorm(Op):
         self.n = math.prod(x.shape[axis] for axis in OVER_PIXELS)
         mean, variance = running = running_mean, running_var
         if self.training:
-            mean, variance = self.moments or self.measure(x)
+            mean, variance = self.moments or self.kernels.moments(x)
             if self.total:
                 self.n, (mean, variance) = pooled_moments(self.total, self.n, mean, variance)
             self.kernels.map(_track, *running, mean, variance, self.momentum, self.n, out=running)
         mean, inverse_std, scale = self.kernels.map(_scaling, mean, variance, gamma, self.eps)
         self.save(x, mean, scale, beta, inverse_std)
         return self.kernels.map(self.normalise, x, PerChannel(mean), PerChannel(scale), PerChannel(beta))[0]
-
-    def measure(self, x: Array) -> Moments:
-        (mean,) = self.kernels.reduce("sum", operator.mul, x, 1 / self.n, axes=OVER_PIXELS)
-        (variance,) = self.kernels.reduce("sum", _deviation, x, PerChannel(mean), 1 / self.n, axes=OVER_PIXELS)
-        return Moments(mean, variance)
 
     def backward(self, grad: Array) -> Gradients:
         x, mean, scale, beta, inverse_std = self.saved
@@ -62,10 +56,6 @@ class BatchNorm(Op):
             _, level, slope = self.kernels.map(_common, *pooled_sums(self.total, dbeta, moment), inverse_std, share)
         (dx,) = self.kernels.map(self.input_gradient, *operands, PerChannel(level), PerChannel(slope))
         return dx, None, None, dgamma, dbeta
-
-
-def _deviation(x: Value, mean: Value, share: Value) -> Value:
-    return (x - mean) ** 2 * share
 
 
 def _track(old_mean: Value, old_var: Value, mean: Value, variance: Value, momentum: Value, n: Value) -> Value:

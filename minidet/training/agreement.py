@@ -5,7 +5,6 @@ from typing import Any
 
 from ..errors import InputError
 from ..models import Model
-from ..settings import require
 from .loop import Trainer
 from .ranks import Ranks
 from .recipe import Recipe
@@ -14,9 +13,8 @@ from .recipe import Recipe
 def check_shares(ranks: Ranks, recipe: Recipe, model: Model) -> None:
     if recipe.batch < ranks.size:
         raise InputError(f"{ranks.size} ranks cannot share a batch of {recipe.batch}: each needs a picture")
-    if not recipe.shares_statistics(ranks.size) and model.levels[-1].grid((recipe.size, recipe.size)) == (1, 1):
-        rule = "2 or more for each rank, when the coarsest map is one pixel and batch norm is not shared"
-        require(recipe.batch >= 2 * ranks.size, "batch", recipe.batch, rule)
+    if not recipe.shares_statistics(ranks.size):
+        model.check_batch(recipe.batch // ranks.size, recipe.size, "each rank's batch, without shared statistics,")
 
 
 def check_alike(trainer: Trainer) -> None:

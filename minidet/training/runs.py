@@ -75,7 +75,7 @@ def train(
     if out is not None:
         ranks.first(_check_unused, Path(out))
     datasets = _open(data, recipe)
-    network = starting_model(name, weights, switches, recipe, augmentation, datasets[0])
+    network = starting_model(name, given, switches, recipe, augmentation, datasets[0])
     check_shares(ranks, recipe, network)
 
     folder = ranks.first(new_folder, Path("runs", "train")) if out is None else Path(out)
@@ -121,7 +121,7 @@ def resume(folder: str | Path, device: str | None = None) -> Result:
                 raise InputError(f"{folder} {lack}")
             weights, recipe = None, replace(recipe, pretrained="")  # the files that the run began with may have gone
         datasets = _open(data, recipe)
-        network = starting_model(name, weights, switches, recipe, augmentation, datasets[0])
+        network = starting_model(name, load(weights) if weights else None, switches, recipe, augmentation, datasets[0])
         network.small_objects = bool(record.get("small_objects", True))
         check_shares(ranks, recipe, network)
         trainer = Trainer(network, recipe, augmentation, *datasets, folder, ranks)

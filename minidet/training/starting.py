@@ -2,15 +2,14 @@
 
 import logging
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..data import Augmentation, Dataset
-from ..errors import choose
+from ..errors import InputError, choose
 from ..inference.detector import MAX_SIZE
-from ..models import Model, build, load, load_vgg16
+from ..models import Model, build, load_vgg16
 from ..settings import require
 from .recipe import Recipe
 
@@ -19,14 +18,14 @@ log = logging.getLogger(__name__)
 
 def starting_model(
     name: str,
-    weights: str | Path | None,
+    given: Model | None,
     switches: dict[str, Any],
     recipe: Recipe,
     augmentation: Augmentation,
     data: Dataset,
 ) -> Model:
-    if weights:
-        model, new_heads = _for_classes(load(weights, **switches), data.classes, recipe.seed)
+    if given:
+        model, new_heads = _adapted(given, switches, data.classes, recipe.seed)
     else:
         model, new_heads = build(name, data.classes, recipe.seed, **switches), True
     model.size = augmentation.source_size or recipe.size
@@ -42,15 +41,18 @@ def starting_model(
     return model.to(recipe.device, recipe.dtype)
 
 
-def _for_classes(given: Model, classes: tuple[str, ...], seed: int) -> tuple[Model, bool]:
-    """The given weights in a model of these classes, and whether its heads had to start afresh."""
-    model = build(given.name, seed=seed, **asdict(given.switches) | {"classes": classes})
+def _adapted(given: Model, switches: dict[str, Any], classes: tuple[str, ...], seed: int) -> tuple[Model, bool]:
+    """The given weights in a model of these switches and classes, and whether its heads had to start afresh."""
+    model = build(given.name, seed=seed, **asdict(given.switches) | switches | {"classes": classes})
     state = given.state_dict()
     new_heads = [name.casefold() for name in given.switches.classes] != [name.casefold() for name in classes]
     if new_heads:
         log.info("The weights find other classes than the data's, so the heads start afresh")
         state |= {name: tensor for name, tensor in model.state_dict().items() if name.startswith("heads.")}
-    model.load_state_dict(state)
+    try:
+        model.load_state_dict(state)
+    except (KeyError, ValueError) as error:
+        raise InputError(f"the weights do not fit their model with {', '.join(switches)} as given: {error}") from None
     model.small_objects = given.small_objects
     return model, new_heads
 
@@ -60,8 +62,7 @@ def _check_sizes(model: Model, recipe: Recipe) -> None:
     rule = f"a multiple of {stride}, from {2 * stride} to {MAX_SIZE}"
     require(recipe.size % stride == 0 and 2 * stride <= recipe.size <= MAX_SIZE, "size", recipe.size, rule)
     require(stride <= model.size <= MAX_SIZE, "source_size", model.size, f"0, or from {stride} to {MAX_SIZE}")
-    coarsest = model.levels[-1].grid((recipe.size, recipe.size))
-    require(recipe.batch > 1 or coarsest != (1, 1), "batch", 1, "2 or more when the coarsest map is one pixel")
+    model.check_batch(recipe.batch, recipe.size)
 
 
 def _freeze(model: Model, names: str) -> None:

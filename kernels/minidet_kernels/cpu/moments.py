@@ -51,13 +51,13 @@ def measure_blocks(task: int, _: int, y: int, by_block: int, pixels: int, block:
     )
 
 
-def moments_of(y: Array) -> Moments:
+def moments_of(x: Array) -> Moments:
     """In a pass of its own."""
-    (n, channels, height, width), block = y.shape, max(16, 8192 // y.shape[1])
+    (n, channels, height, width), block = x.shape, max(16, 8192 // x.shape[1])
     blocks = -(-n * height * width // block)
     by_block = borrow(8 * blocks * channels)
-    measure_blocks.launch(blocks, y.storage.address, by_block.address, n * height * width, block, channels)
-    return merge_moments(y, by_block, block)
+    measure_blocks.launch(blocks, x.storage.address, by_block.address, n * height * width, block, channels)
+    return merge_moments(x, by_block, block)
 
 
 def merge_moments(y: Array, by_block: Buffer, block: int) -> Moments:

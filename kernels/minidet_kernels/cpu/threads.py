@@ -39,6 +39,17 @@ FIRST_THREAD = 4 * LINE  # then a line for each thread:
 NEXT_TASK, ASLEEP, ALARM = 0, 1, 2  # the alarm is a lock, held until the sleeper should wake
 
 
+class _Caller(threading.local):
+    alone = False  # its kernels take no other core, because other threads like it fill those
+
+
+caller = _Caller()
+
+
+def team_size() -> int:
+    return min(THREADS, host.cores or THREADS)
+
+
 def _atomic(operation: str) -> Any:
     @inline
     def atomic(_: Any, board: Typed, at: Typed, value: Typed) -> Any:
@@ -164,7 +175,7 @@ class Team:
         self.lead = ctypes.CFUNCTYPE(None, word, ctypes.c_char_p)(leader)
         self.lead_briefly = ctypes.PYFUNCTYPE(None, word, ctypes.c_char_p)(leader)  # keeps the GIL
         worker = ctypes.CFUNCTYPE(None, word, ctypes.c_int64)(machine_code(serve))
-        for thread in range(1, min(THREADS, host.cores or THREADS)):
+        for thread in range(1, team_size()):
             threading.Thread(target=worker, args=(self.board, thread), name="minidet-kernels", daemon=True).start()
 
 
@@ -190,7 +201,7 @@ class Kernel:
 
     def launch(self, tasks: int, *arguments: int, scratch: int = 0) -> None:
         """Run tasks 0 to `tasks` − 1. Pointers are given as addresses, and `scratch` in bytes."""
-        workers, shares = team(), 1 if host.thread.alone else max(1, min(tasks, THREADS, host.cores or THREADS))
+        workers, shares = team(), 1 if tasks < 2 or caller.alone else min(tasks, team_size())
         scratch = -(-scratch // 128) * 128
         memory = borrow(scratch * shares) if scratch else None
         job = self.pack(self.address, tasks, shares, memory.address if memory else 0, scratch, *arguments)
