@@ -1,8 +1,9 @@
 """Everything that needs a GPU, in one command: `python benchmarks/gpu.py --out gpu.json`.
 
-It checks the op table, trains the three -tiny models on drawn faces, with and without CUDA graphs, and times a training
-step of every model beside PyTorch with cuDNN. Each stage has a process of its own, because one fault on a GPU spoils
-every later call. A stage that fails is recorded, and the rest go on. docs/gpu.md says how to rehearse it without a GPU.
+It checks the op table, trains the three -tiny models on drawn faces, with and without CUDA graphs and in bfloat16, and
+times a training step of every model beside PyTorch with cuDNN. Each stage has a process of its own, because one fault
+on a GPU spoils every later call. A stage that fails is recorded, and the rest go on.
+docs/gpu.md says how to rehearse it without a GPU.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import tempfile
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import distributions
 from importlib.util import find_spec
@@ -25,6 +27,7 @@ import numpy as np
 
 import minidet as md
 from minidet.device import backend
+from minidet.testing import checks
 from minidet.training.loop import Trainer
 from minidet.training.recipe import Recipe
 from training_step import prepare
@@ -52,6 +55,21 @@ def check(share, options):
     return with_failures(errors)
 
 
+def tensor_cores(_, options):
+    """Three passes of a convolution that suits each tile, against the reference with its factors rounded."""
+    rng, errors = np.random.default_rng(0), {}
+    for n, channels in [(1, 32)] if options.small else [(1, 32), (16, 32), (16, 64), (16, 256)]:
+        shapes = (n, channels, 19, 21), (channels, channels, 3, 3)
+        case = md.testing.Case(*(rng.standard_normal(shape, np.float32) for shape in shapes), padding=1)
+        with md.autocast("bfloat16"):
+            expected, found = (
+                checks.evaluate(md.testing.TABLE["conv2d"], case, *on)
+                for on in (("reference", "float64"), ("cuda", "float32"))
+            )
+        errors[str(shapes)] = max(checks.difference(found[key], expected[key], 1) for key in expected)
+    return errors | ({"failed": "they differ from the reference"} if max(errors.values()) > 1e-4 else {})
+
+
 def train(name, options):
     size, batch, steps = (64, 2, 3) if options.small else (96, 16, 400)
     data = md.data.drawn_faces(batch * steps, size, seed=0), md.data.drawn_faces(2 if options.small else 200, size, 1)
@@ -62,18 +80,19 @@ def train(name, options):
         model.size = size
         model.fit_anchors(md.data.drawn_faces(200, size, seed=0).box_sizes(size))
         recipe = Recipe(epochs=1, size=size, batch=batch, warm_up=30, device="cuda", cuda_graph=mode == "graph")
+        recipe = replace(recipe, precision="bfloat16") if mode == "bfloat16" else recipe
         with tempfile.TemporaryDirectory() as folder:
             trainer = Trainer(model, recipe, None, *data, Path(folder))
             trainer.run(time.monotonic())
         weights.append([x.numpy() for x in model.state_dict().values()])
         return trainer.state.position.history[-1]
 
-    outcome = with_failures({mode: attempt(partial(run, mode)) for mode in ("eager", "graph")})
+    outcome = with_failures({mode: attempt(partial(run, mode)) for mode in ("eager", "graph", "bfloat16")})
     if "failed" in outcome:
         return outcome
-    if not all(map(np.array_equal, *weights)):
+    if not all(map(np.array_equal, *weights[:2])):
         outcome["failed"] = "replaying the steps gave other weights"
-    if not options.small and outcome["eager"]["map50"] < 85:
+    if not options.small and min(outcome[mode]["map50"] for mode in ("eager", "bfloat16")) < 85:
         outcome["failed"] = "AP50 is under 85"
     return outcome
 
@@ -94,21 +113,32 @@ def time_step(name, options):
     size, batch = (320, 16) if name.endswith("-tiny") else (md.models.build(name).size, 1 if "ssd" in name else 8)
     size, batch = (64, 2) if options.small else (size, batch)
 
-    def ours(graph):
-        step = prepare("minidet", name, size, batch, "cuda")
+    def ours(graph, precision="float32"):
+        step = prepare("minidet", name, size, batch, precision, "cuda")
         replay = md.replayed(lambda _: step(), "cuda")
         return rate(partial(replay, md.Inputs()) if graph else step, batch, options)
 
-    def theirs(tf32):
+    def theirs(tf32, precision="float32"):
         import torch
 
         torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, tf32
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        return {"device": device, **rate(prepare("PyTorch", name, size, batch, device), batch, options)}
+        return {"device": device, **rate(prepare("PyTorch", name, size, batch, precision, device), batch, options)}
 
-    modes, outcome = {"eager": partial(ours, False), "graph": partial(ours, True)}, {}
+    modes, outcome = (
+        {
+            "eager": partial(ours, False),
+            "graph": partial(ours, True),
+            "graph_bfloat16": partial(ours, True, "bfloat16"),
+        },
+        {},
+    )
     if find_spec("torch"):
-        modes |= {"pytorch": partial(theirs, False), "pytorch_tf32": partial(theirs, True)}
+        modes |= {
+            "pytorch": partial(theirs, False),
+            "pytorch_tf32": partial(theirs, True),
+            "pytorch_bfloat16": partial(theirs, True, "bfloat16"),
+        }
     for mode, run in modes.items():
         outcome[mode] = attempt(run)
         gc.collect()
@@ -119,7 +149,7 @@ def time_step(name, options):
     return outcome
 
 
-STAGES = {"describe": describe, "check": check, "train": train, "time": time_step}
+STAGES = {"describe": describe, "check": check, "tensor_cores": tensor_cores, "train": train, "time": time_step}
 
 
 def attempt(action):
@@ -145,7 +175,8 @@ def run_apart(stage, options):
 
 
 def main(options):
-    checks = ["describe", *(f"train:{name}" for name in PAPERS), *(f"check:{share}" for share in range(SHARES))]
+    trials = ["describe", *(f"train:{name}" for name in PAPERS), *(f"check:{share}" for share in range(SHARES))]
+    trials.append("tensor_cores")
     full = [name.removesuffix("-tiny") for name in PAPERS]
     timings = [
         f"time:{name}" for name in (PAPERS if options.small else dict.fromkeys([*PAPERS, *full, *md.models.MODELS]))
@@ -157,7 +188,7 @@ def main(options):
         outcome = attempt(lambda: (run_here if options.one_process else run_apart)(stage, options))
         return outcome | {"seconds": round(time.monotonic() - start, 1)}
 
-    for stages, workers in ((checks, 1 if options.one_process else os.cpu_count()), (timings, 1)):
+    for stages, workers in ((trials, 1 if options.one_process else os.cpu_count()), (timings, 1)):
         stages = [stage for stage in stages if stage.startswith(tuple(options.stages or [""]))]
         with ThreadPoolExecutor(workers) as pool:
             for stage, outcome in zip(stages, pool.map(run, stages)):

@@ -1,4 +1,4 @@
-"""One image through the network, as `Detector` runs it, beside ONNX Runtime and OpenVINO in float32."""
+"""One image through the network, as `Detector` runs it, beside OpenVINO and, in float32, ONNX Runtime."""
 
 import os
 import tempfile
@@ -6,10 +6,10 @@ import tempfile
 import numpy as np
 
 import minidet as md
-from measuring import Row, apart, in_turns, median_seconds
+from measuring import AGREEMENT, Row, apart, in_turns, median_seconds
 
 CASES = [("yolov5-eiou-tiny", 640), ("yolov5-eiou", 608), ("ghost-yolov3", 416), ("enhanced-ssd", 640)]
-PEERS = ["ONNX Runtime", "OpenVINO"]
+PEERS = {"float32": ["ONNX Runtime", "OpenVINO"], "bfloat16": ["OpenVINO"]}
 
 
 def picture(size):
@@ -24,12 +24,12 @@ def export(name, size, path):
     torch.onnx.export(twin(md.models.build(name, seed=0).eval()), torch.from_numpy(picture(size)), path, dynamo=False)
 
 
-def prepare(engine, name, size, path):
+def prepare(engine, name, size, path, precision):
     """A function that returns the head maps."""
     pixels, cores = picture(size), len(os.sched_getaffinity(0))
     if engine == "minidet":
         model, images = md.Detector(md.models.build(name, seed=0)).model, md.Tensor(pixels)
-        return md.no_grad()(lambda: [each.numpy() for each in model(images)])
+        return md.autocast(precision)(md.no_grad()(lambda: [each.numpy() for each in model(images)]))
     if engine == "ONNX Runtime":
         import onnxruntime
 
@@ -39,7 +39,8 @@ def prepare(engine, name, size, path):
         return lambda: session.run(None, {session.get_inputs()[0].name: pixels})
     import openvino
 
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": cores}
+    hint = {"float32": "f32", "bfloat16": "bf16"}[precision]
+    settings = {"INFERENCE_PRECISION_HINT": hint, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": cores}
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     return lambda: list(request.infer([pixels], share_inputs=True).values())
 
@@ -50,13 +51,14 @@ def measure(engine, *case):
 
 
 def detection(options):
+    precision, peers = options.precision, PEERS[options.precision]
     for name, size in CASES:
         with tempfile.TemporaryDirectory() as folder:
             apart(export, name, size, path := f"{folder}/model.onnx")
-            found = in_turns(measure, ["minidet", *PEERS], name, size, path, rounds=options.rounds)
+            found = in_turns(measure, ["minidet", *peers], name, size, path, precision, rounds=options.rounds)
         times = {engine: [milliseconds for milliseconds, _ in results] for engine, results in found.items()}
-        for peer in PEERS:
-            np.testing.assert_allclose(found["minidet"][0][1], found[peer][0][1], rtol=1e-3)
+        for peer in peers:
+            np.testing.assert_allclose(found["minidet"][0][1], found[peer][0][1], rtol=AGREEMENT[precision])
             ratio = np.median(np.divide(times[peer], times["minidet"]))
             yield Row(
                 f"One image: {name}, {size}", np.median(times["minidet"]), "ms", peer, np.median(times[peer]), ratio

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17000000000"}  # for PyTorch's speed alone
+AGREEMENT = {"float32": 1e-3, "bfloat16": 5e-2}  # with a peer's result
 SLOWS_BLAS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 

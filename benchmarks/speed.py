@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from commands import ceiling, pictures, scoring, start_up
 from exported import exported
 from inference import detection
+from measuring import AGREEMENT
 from single_ops import convolutions, ops
 from training_step import growth, threads, training
 
@@ -52,6 +53,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--data", type=lambda path: Path(path).resolve(), default=os.environ.get("MINIDET_DATA", "."))
     parser.add_argument("--compile", action="store_true", help="time torch.compile too, which takes minutes to start")
+    parser.add_argument("--precision", choices=list(AGREEMENT), default="float32", help="of training and detection")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0, help="of the convolutions' shapes")
     parser.add_argument("--verbose", action="store_true", help="print every single op")

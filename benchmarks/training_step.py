@@ -1,11 +1,12 @@
-"""A float32 training step beside PyTorch's: forward, a mean-square loss on the head maps, backward, and SGD."""
+"""A training step beside PyTorch's: forward, a mean-square loss on the head maps, backward, and SGD."""
 
 import hashlib
+from functools import partial
 
 import numpy as np
 
 import minidet as md
-from measuring import Row, apart, in_turns, median_seconds, peak_megabytes
+from measuring import AGREEMENT, Row, apart, in_turns, median_seconds, peak_megabytes
 
 CASES = [
     ("yolov5-eiou-tiny", 320, 16),
@@ -16,13 +17,14 @@ CASES = [
 ]
 
 
-def prepare(engine, name, size, batch, device="cpu"):
+def prepare(engine, name, size, batch, precision="float32", device="cpu"):
     """A function that takes one step and returns its loss."""
     model = md.models.build(name, seed=0)
     pixels = np.random.default_rng(0).random((batch, 3, size, size), np.float32)
     if engine == "minidet":
         network, images = model.to(device), md.Tensor(pixels, device=device)
         optimizer = md.optim.SGD(network.parameters(), lr=0.01, momentum=0.9)
+        autocast, widened = partial(md.autocast, precision), lambda x: x
     else:
         import torch
 
@@ -32,9 +34,13 @@ def prepare(engine, name, size, batch, device="cpu"):
         images = torch.from_numpy(pixels).to(device, memory_format=torch.channels_last)
         optimizer = torch.optim.SGD(network.parameters(), lr=0.01, momentum=0.9, fused=True)
         network = torch.compile(network) if engine == "torch.compile" else network
+        autocast, widened = partial(torch.autocast, device, torch.bfloat16, precision == "bfloat16"), torch.Tensor.float
 
     def step():
-        loss = sum((each * each).mean() for each in network(images))
+        with autocast():
+            maps = network(images)
+        loss = sum((each * each).mean() for each in map(widened, maps))
+        del maps  # so that backward can free them
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -55,11 +61,11 @@ def rate(engine, case):
 
 def training(options):
     peers = ["PyTorch", "torch.compile"][: 1 + options.compile]
-    for case in CASES:
+    for case in [(*case, options.precision) for case in CASES]:
         title = "{}, {}, batch {}".format(*case)
         apart(first_steps, "minidet", case)  # compiles, if need be
         (losses, ours), (expected, theirs) = (apart(first_steps, engine, case) for engine in ("minidet", "PyTorch"))
-        np.testing.assert_allclose(losses, expected, rtol=1e-3)
+        np.testing.assert_allclose(losses, expected, rtol=AGREEMENT[options.precision])
         rates = in_turns(rate, ["minidet", *peers], case, rounds=options.rounds)
         for peer in peers:
             ratio = np.median(np.divide(rates["minidet"], rates[peer]))

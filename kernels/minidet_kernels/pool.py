@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from bisect import bisect, insort
+from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
@@ -51,11 +51,15 @@ class Pool:
         size = -(-size // ALIGNMENT) * ALIGNMENT
         with self.lock:
             self._rejoin()
-            if not (fitting := [(room, i) for i, (_, room, _) in enumerate(self.holes) if room >= size]):
+            # The tightest hole of the smallest block, so that the last and largest is touched only as far as need be.
+            holes = enumerate(self.holes)
+            fitting = [(self.owned[block[0]][1], room, i) for i, (_, room, block) in holes if room >= size]
+            if fitting:
+                i = min(fitting)[2]
+            else:
                 new = self._new(max(size, block_size(max(LEAST_BIG, int(self.growth * self.held)))), least=size)
-                insort(self.holes, new)
-                fitting = [(new[1], bisect(self.holes, new[:1]))]
-            address, room, block = self.holes[i := min(fitting)[1]]
+                self.holes.insert(i := bisect(self.holes, new[:1]), new)
+            address, room, block = self.holes[i]
             self.holes[i : i + 1] = [(address + size, room - size, block)] * (room > size)
             return (address, size, block), self.returned
 

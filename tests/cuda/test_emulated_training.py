@@ -149,6 +149,7 @@ def test_memory_that_runs_out_is_one_line_and_can_be_recovered_from(emulated):
 
 def test_the_gpu_command_runs_to_its_end(gpu, tmp_path, monkeypatch):
     """Its training stage also checks that replaying gives the very same weights."""
+    gpu.capability = 7, 5  # the tensor cores' tiles are slow to compile here, and have tests of their own
     stages = ["describe", "check:0", "train", "time:yolov5"]
     monkeypatch.setattr(sys, "argv", ["gpu.py", *stages, "--small", "--one-process", "--out", str(tmp_path / "out")])
     with pytest.raises(SystemExit) as ended:

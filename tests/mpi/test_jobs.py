@@ -95,7 +95,11 @@ def mistakes_are_raised_on_every_rank(data, out):
     for message, settings in {
         "2 ranks cannot share a batch of 1": {"batch": 1},
         "cuda_graph must be false when several ranks": {"cuda_graph": True},
-        "each rank's batch, without shared statistics, must be 2 or more": {"model": "ssd-tiny", "batch": 3, "batch_statistics": "own"},
+        "each rank's batch, without shared statistics, must be 2 or more": {
+            "model": "ssd-tiny",
+            "batch": 3,
+            "batch_statistics": "own",
+        },
         "rank 1 has other settings than rank 0": {"lr": 0.01 + rank},
     }.items():
         with pytest.raises(md.InputError, match=message):
