@@ -23,7 +23,7 @@ class Augmentation:
     scale: float = 0.5  # each tile's zoom is drawn from 1 ± scale
     shift: float = 0.1  # how far a window may hang over its picture's edge, as a share of its side
     mosaic: float = 0.7  # the probability of four tiles round a random centre, in place of one
-    crop: float = 0.0  # the probability of one square of the source, zoomed to fill the picture, in place of tiles
+    crop: float = 0.1  # the probability of one square of the source, zoomed to fill the picture, in place of tiles
     focus: float = 0.7  # the probability that a tile's window is placed to hold one of the boxes
     flip: float = 0.5  # the probability that a tile is mirrored
     hue: float = 0.015  # the largest turn of the colour wheel, as a share of the circle

@@ -25,6 +25,7 @@ class YOLOv5Switches(YOLOSwitches):
     se: bool = True  # the paper's first improvement
     box_loss: str = "eiou"  # and its second
     width: int = 32  # the channels after Focus. Each stage doubles them
+    objectness_gain: float = 2.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

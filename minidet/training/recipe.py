@@ -14,7 +14,7 @@ from ..settings import changed, names, require
 SCHEDULES = {"linear": optim.linear, "cosine": optim.cosine}
 OPTIMIZER_DEFAULTS: dict[str, dict[str, Any]] = {
     "muon": {},
-    "adamw": {},
+    "adamw": {"lr": 0.003},
     "sgd": {"lr": 0.01, "momentum": 0.937, "weight_decay": 5e-4, "schedule": "cosine"},  # YOLOv5's
 }
 ENOUGH_PICTURES = 8  # for a rank's own batch statistics to be steady
@@ -41,7 +41,7 @@ class Recipe:
     cuda_graph: bool = False  # on a GPU, replay each step as one launch
     pretrained: str = ""  # for a full-size SSD's VGG16: "imagenet", or a file
     optimizer: str = "muon"
-    lr: float = 0.003  # the peak rate
+    lr: float = 0.008  # the peak rate
     final_lr: float = 0.01  # as a share of the peak
     schedule: str = "linear"
     warm_up: int = 100  # steps
