@@ -23,6 +23,7 @@ RECIPE = {
     "warm_up": 183,  # three epochs
     "source_size": 0,
     "mosaic": 1,
+    "crop": 0,
     "focus": 0,
     "objectness_gain": (608 / 640) ** 2,
     "noise": 0.1,  # the paper names these three, and gives no strengths

@@ -9,7 +9,7 @@ from minidet.data import Augmentation, Dataset, Loader, as_batch, drawn_faces
 from minidet.data.cache import SampleCache
 from minidet.errors import InputError
 
-GEOMETRY = Augmentation(hue=0, saturation=0, brightness=0)
+GEOMETRY = Augmentation(crop=0, hue=0, saturation=0, brightness=0)
 STILL = replace(GEOMETRY, source_size=0, scale=0, shift=0, mosaic=0, flip=0)
 EVERYTHING = Augmentation(source_size=48, mosaic=0.7, crop=0.3, noise=0.5, cutout=0.5, erasing=0.5)
 

@@ -96,7 +96,7 @@ def test_the_loss_by_hand():
     assert terms["box"].item() == pytest.approx(0.05 * (1 - 1 / 2 + 2**2 / 128 + 4**2 / 8**2), rel=1e-3)
     matched = math.log(1 + math.e**2) - 2 * 0.5
     assert terms["objectness"].item() == pytest.approx(
-        4 * (63 * math.log(2) + matched) / 64 + 1.4 * math.log(2), rel=1e-4
+        2 * (4 * (63 * math.log(2) + matched) / 64 + 1.4 * math.log(2)), rel=1e-4
     )
 
 
