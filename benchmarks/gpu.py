@@ -48,6 +48,10 @@ def with_failures(outcomes):
     return outcomes | ({"failed": ", ".join(failures)} if failures else {})
 
 
+def possible(modes):
+    return [mode for mode in modes if "bfloat16" not in mode or backend("cuda").has_bfloat16]
+
+
 def check(share, options):
     examples, max_size, errors = (2, 2000, {}) if options.small else (10, None, {})
     for name, record in list(md.testing.TABLE.items())[int(share) :: SHARES]:
@@ -57,6 +61,8 @@ def check(share, options):
 
 def tensor_cores(_, options):
     """Three passes of a convolution that suits each tile, against the reference with its factors rounded."""
+    if not backend("cuda").has_bfloat16:
+        return {"skipped": "this GPU has no bfloat16"}
     rng, errors = np.random.default_rng(0), {}
     for n, channels in [(1, 32)] if options.small else [(1, 32), (16, 32), (16, 64), (16, 256)]:
         shapes = (n, channels, 19, 21), (channels, channels, 3, 3)
@@ -87,12 +93,13 @@ def train(name, options):
         weights.append([x.numpy() for x in model.state_dict().values()])
         return trainer.state.position.history[-1]
 
-    outcome = with_failures({mode: attempt(partial(run, mode)) for mode in ("eager", "graph", "bfloat16")})
+    modes = possible(["eager", "graph", "bfloat16"])
+    outcome = with_failures({mode: attempt(partial(run, mode)) for mode in modes})
     if "failed" in outcome:
         return outcome
     if not all(map(np.array_equal, *weights[:2])):
         outcome["failed"] = "replaying the steps gave other weights"
-    if not options.small and min(outcome[mode]["map50"] for mode in ("eager", "bfloat16")) < 85:
+    if not options.small and min(outcome[mode]["map50"] for mode in modes) < 85:
         outcome["failed"] = "AP50 is under 85"
     return outcome
 
@@ -139,8 +146,8 @@ def time_step(name, options):
             "pytorch_tf32": partial(theirs, True),
             "pytorch_bfloat16": partial(theirs, True, "bfloat16"),
         }
-    for mode, run in modes.items():
-        outcome[mode] = attempt(run)
+    for mode in possible(modes):
+        outcome[mode] = attempt(modes[mode])
         gc.collect()
         backend("cuda").pool.release()  # a small GPU has no room for two engines
     outcome = with_failures(outcome) | {"size": size, "batch": batch}

@@ -22,6 +22,7 @@ RECIPE = {
     "optimizer": "sgd",
     "warm_up": 183,  # three epochs
     "source_size": 0,
+    "scale": 0.5,
     "mosaic": 1,
     "crop": 0,
     "focus": 0,

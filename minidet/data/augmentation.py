@@ -20,9 +20,9 @@ Rectangle = tuple[int, int, int, int]  # left, top, right, bottom
 @dataclass(frozen=True)
 class Augmentation:
     source_size: int = 640  # the long side at which a picture is seen before it is cropped; 0 means the training size
-    scale: float = 0.5  # each tile's zoom is drawn from 1 ± scale
+    scale: float = 0.75  # each tile's zoom is drawn from 1 ± scale
     shift: float = 0.1  # how far a window may hang over its picture's edge, as a share of its side
-    mosaic: float = 0.7  # the probability of four tiles round a random centre, in place of one
+    mosaic: float = 1.0  # the probability of four tiles round a random centre, in place of one
     crop: float = 0.1  # the probability of one square of the source, zoomed to fill the picture, in place of tiles
     focus: float = 0.7  # the probability that a tile's window is placed to hold one of the boxes
     flip: float = 0.5  # the probability that a tile is mirrored

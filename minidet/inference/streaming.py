@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from ..autograd import autocast, mode
 from ..detection import Detections
 from ..device import backend
 from ..errors import InputError
@@ -73,9 +74,11 @@ def detect(
 
     def results(source: Path | int, opened: Reader) -> Generator[tuple[Frame, Result], None, None]:
         tiled = bool(tiles) if opened.moving else tiles  # unasked, tiles would leave a video far behind real time
+        precision = mode.precision
 
         def detect_in(image: np.ndarray) -> Detections:
-            return detector(image, tiled)
+            with autocast(precision):  # the caller's, in whichever thread this runs
+                return detector(image, tiled)
 
         with closing(opened.frames()) as frames:
             if opened.moving and isinstance(source, Path):  # a camera should not be kept waiting for its next frame

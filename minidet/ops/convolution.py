@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from minidet_kernels.interface import Array, Pair, Shape, Window, identity
 
-from ..autograd import Gradients, Op, mode
+from ..autograd import Gradients, Op, autocast, mode
 from ..tensor import Tensor, apply
 from .movement import check_image
 
@@ -120,7 +120,8 @@ def avg_pool2d(x: Tensor, kernel_size: Sides, stride: Sides | None = None, paddi
     check_image("avg_pool2d", x)
     channels, (height, width) = x.shape[1], pair(kernel_size)
     weight = x.new_full((channels, 1, height, width), 1) / (height * width)
-    return conv2d(x, weight, stride=kernel_size if stride is None else stride, padding=padding, groups=channels)
+    with autocast("float32"):  # rounded, the weights would not add up to 1
+        return conv2d(x, weight, stride=kernel_size if stride is None else stride, padding=padding, groups=channels)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

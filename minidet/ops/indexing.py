@@ -20,6 +20,11 @@ class Selection:
     shape: Shape
     flat: np.ndarray | Array
 
+    def __post_init__(self) -> None:
+        flat, size = self.flat, math.prod(self.shape)
+        if isinstance(flat, np.ndarray) and flat.size and not 0 <= flat.min() <= flat.max() < size:
+            raise IndexError(f"a selection from shape {self.shape} needs indices from 0 to {size - 1}")
+
     @staticmethod
     def of(shape: Shape, key: Any) -> "Selection":
         """np.arange(size).reshape(shape)[key], without making the whole range."""

@@ -184,7 +184,8 @@ class Trainer:
         position, recipe, before = self.state.position, self.recipe, self.seconds()
         self.state.follow_first(self.ranks)
         averaged = self.state.averaged_model()
-        scores = validation_scores(self.val, averaged, recipe.device, self.ranks, quiet=not position.finished)
+        with autocast("float32"):
+            scores = validation_scores(self.val, averaged, recipe.device, self.ranks, quiet=not position.finished)
         if not position.best or fitness(scores) >= fitness(position.best):
             position.best, position.best_epoch = scores, position.epoch
             self.ranks.first(lambda: save(averaged, self.folder / BEST, **self.state.notes))

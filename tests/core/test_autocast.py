@@ -23,6 +23,7 @@ sides = st.integers(1, 3)
 )
 @example((3, 25, 27), (150, 141), (1, 1), {"groups": 1})  # several slabs, parts and chunks, the last of them odd
 @example((1, 5, 5), (260, 130), (2, 3), {"groups": 1})  # a block's panels in several tasks
+@example((2, 7, 9), (9, 8), (3, 3), {"groups": 2, "padding": 1})
 def test_all_three_passes_round_as_the_reference_does(image, pairs, size, settings):
     rng, groups = np.random.default_rng(0), settings["groups"]
     inputs, outputs = 2 * pairs[0], 2 * pairs[1] * groups
@@ -93,3 +94,8 @@ def test_a_detector_keeps_its_weights_apart_for_each_precision():
     exact, rounded, again = map(maps, ["float32", "bfloat16", "float32"])
     np.testing.assert_array_equal(exact, again)
     assert 1e-4 < np.abs(rounded - exact).max() < 0.5
+
+
+def test_an_average_is_not_rounded():
+    with md.autocast("bfloat16"):
+        assert md.ops.avg_pool2d(md.Tensor(np.ones((1, 1, 3, 3)), device="reference"), 3).item() == pytest.approx(1)

@@ -34,6 +34,7 @@ def also_for_the_other(*arguments, **options):
     return decorate
 
 numba.cfunc = also_for_the_other
+from minidet import autocast
 from minidet.testing import TABLE, Case, checks
 
 rng, block = np.random.default_rng(0), [(70,), (70,)]
@@ -44,11 +45,15 @@ for name, shapes, settings in [
     ("conv2d", [(2, 300, 19, 11), (267, 300, 1, 1)], {}),
     ("conv2d", [(2, 5, 19, 11), (263, 5, 1, 2)], {}),
     ("conv2d", [(2, 67, 9, 11), (67, 1, 3, 3)], {"groups": 67}),
+    ("conv2d", [(1, 72, 9, 11), (140, 36, 3, 3)], {"groups": 2, "stride": 2, "precision": "bfloat16"}),
     ("max_pool2d", [(2, 67, 9, 11)], {"kernel_size": 5, "stride": 1}),
 ]:
+    precision = settings.pop("precision", "float32")
     case = Case(*(rng.standard_normal(shape, np.float32) for shape in shapes), **settings)
-    found = checks.evaluate(TABLE[name], case, "cpu", "float32")
-    for key, expected in checks.evaluate(TABLE[name], case, "reference", "float64").items():
+    with autocast(precision):
+        found = checks.evaluate(TABLE[name], case, "cpu", "float32")
+        wanted = checks.evaluate(TABLE[name], case, "reference", "float64")
+    for key, expected in wanted.items():
         assert checks.difference(found[key], expected, case.inputs[0].size) < TABLE[name].tolerance, (shapes, key)
 print(instructions.LANES, *assembly)
 """

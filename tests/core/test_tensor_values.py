@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from core_support import assert_close, leaf, normal, on_every_device
 
+import minidet as md
 from minidet import Tensor, detection, nn, ops
 from minidet.testing import TABLE
 from minidet.testing.search import for_all
@@ -131,3 +132,19 @@ def test_an_empty_batch_gives_weights_a_zero_gradient(device):
     conv(Tensor(np.ones((0, 3, 4, 4), np.float32), device=device)).sum().backward()
     assert_close(conv.weight.grad, np.zeros((5, 3, 3, 3)), 0)
     assert_close(conv.bias.grad, np.zeros(5), 0)
+
+
+@pytest.mark.parametrize("index", [-1, 4])
+def test_a_selection_made_by_hand_is_checked(index):
+    with pytest.raises(IndexError, match="from 0 to 3"):
+        md.ops.Selection((4,), np.array([0, index]))
+
+
+@pytest.mark.parametrize("channels", [1, 16])
+@pytest.mark.parametrize("place", [(0, 0), (22, 45), (89, 89)])
+def test_a_variance_survives_an_outlying_pixel(channels, place):
+    values = np.random.default_rng(0).normal(0.7, 0.01, (1, channels, 90, 90)).astype(np.float32)
+    values[0, :, place[0], place[1]] = 0
+    x = md.Tensor(values).data
+    found = md.Tensor.wrap(x.backend.moments(x).variance).numpy()
+    np.testing.assert_allclose(found, values.var((0, 2, 3), np.float64), rtol=2e-5)

@@ -125,7 +125,7 @@ class Product:
         vectors = 1 if depthwise else tile_width(outputs)
         rows, width = TILE_ROWS[vectors], vectors * LANES
         panels, panel_size = -(-outputs // width), max(1, len(order)) * inputs * width
-        panels_a_task = max(1, min(panels, PACKED_BYTES // (4 * panel_size)))
+        panels_a_task = max(1, min(panels, PACKED_BYTES // ((2 if paired else 4) * panel_size)))
         wanted = min(MAX_BLOCK, TASK_WORK // (panel_size * panels_a_task), self.pixels // 8)
         if depthwise:  # every panel passes over the block's pixels
             wanted = min(wanted, DEPTHWISE_BYTES // (4 * outputs))

@@ -1,24 +1,32 @@
 """Each channel's mean and variance, gathered a block of pixels at a time while the block is still in cache.
 
-Σx² − (Σx)²/n cancels when the mean is large, so each block is measured from its own first pixel, and the blocks are
-merged in float64.
+Σx² − (Σx)²/n cancels when the mean is large, so each block is measured from a typical pixel of its own, and the blocks
+are merged in float64.
 """
 
 from ..interface import Array, Moments
+from ..maths import Value, maximum, minimum
 from ..pool import Buffer
 from .compiling import Doubles, Floats, helper
 from .instructions import LANES
 from .memory import allocate, borrow
 from .threads import Kernel
-from .vectors import as_floats, load, spread, store
+from .vectors import as_floats, lanewise, load, spread, store
+
+
+@lanewise
+def median(a: Value, b: Value, c: Value) -> Value:
+    return maximum(minimum(a, b), minimum(maximum(a, b), c))
 
 
 @helper
 def block_moments(address: int, pixels: int, columns: int, channels: int, result: int) -> None:
     """The means of some columns, and `channels` further on, their sums of squared deviations."""
     values, out = as_floats(address), as_floats(result)
+    quarter = pixels // 4 * channels
     for column in range(0, columns, LANES):
-        origin, total, squares = load(values, column), spread(0), spread(0)
+        at, total, squares = column + quarter, spread(0), spread(0)
+        origin = median(load(values, at), load(values, at + quarter), load(values, at + 2 * quarter))
         for pixel in range(pixels):
             offset = load(values, pixel * channels + column) - origin
             total, squares = total + offset, squares + offset * offset

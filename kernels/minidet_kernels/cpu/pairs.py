@@ -17,7 +17,7 @@ LEAST_CHANNELS = 16  # with fewer, making the pairs would take about as long as 
 
 
 def pays(inputs: int, outputs: int) -> bool:
-    """For one group's channels."""
+    """Whether a convolution with so many channels in and out of a group should be paired."""
     return min(inputs, outputs) >= LEAST_CHANNELS and inputs % 2 == outputs % 2 == 0
 
 

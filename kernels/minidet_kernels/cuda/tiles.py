@@ -101,8 +101,8 @@ def tile_kernel(tile: Tile, lanes: int, a_along_depth: bool, b_along_depth: bool
     def in_order(thread: int) -> int:
         return thread
 
-    def one_by_one(totals: Any, a_slice: Any, b_slice: Any, seat: int) -> None:
-        d = 0
+    def one_by_one(totals: Any, a_slice: Any, b_slice: Any, thread: int) -> None:
+        d, seat = 0, in_order(thread)
         while d < depth:  # a range would add 16 instructions of 64-bit counting to each pass
             a, b = a_slice[d], b_slice[d]
             for i in range(own_rows):
