@@ -1,5 +1,6 @@
 """Batches for training, made by threads while the last batch trains. OpenCV releases the GIL as it works."""
 
+import copy
 import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -77,6 +78,12 @@ class Loader:
 
     def __len__(self) -> int:
         return math.ceil(len(self.dataset) / self.batch_size)
+
+    def unshared(self, most: int) -> "Loader":
+        """Whole batches of at most so many pictures, without targets, from the same cache."""
+        other = copy.copy(self)
+        other.batch_size, other.share, other.assign = min(self.batch_size, most), slice(None), None
+        return other
 
     def epoch(self, number: int, start: int = 0) -> Generator[Batch, None, None]:
         """The epoch's batches, from batch `start` on. The last is topped up from the beginning of the order."""

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ..data import Loader
 from ..errors import InputError
 from ..models import Model, weights
 from ..nn.module import load_tensors
 from ..optim import EMA
 from .ranks import ALONE, Ranks
 from .recipe import Recipe
+from .validation import measure_statistics
 
 LAST, BEST = "last.safetensors", "best.safetensors"
 Row = dict[str, float]  # of results.csv
@@ -68,10 +70,12 @@ class State:
         self._averaged.load_state_dict(self.ema.average)
         return self._averaged
 
-    def follow_first(self, ranks: Ranks) -> None:
-        """Ranks that do not share batch norm's statistics have running means of their own. The first's are saved."""
-        average = self.ema.average
-        load_tensors(average, ranks.first(lambda: {name: tensor.numpy() for name, tensor in average.items()}))
+    def remeasured_model(self, loader: Loader) -> Model:
+        """The same, with batch norm's statistics measured afresh. The average carries on from those."""
+        measure_statistics(averaged := self.averaged_model(), loader)
+        for name, tensor in averaged.state_dict().items():
+            self.ema.average[name].copy_(tensor)
+        return averaged
 
     def diverged(self, cause: str) -> FloatingPointError:
         return FloatingPointError(

@@ -182,9 +182,8 @@ class Trainer:
     def validate(self) -> dict[str, float]:
         """Keeps the best weights so far, and ends the run once they are `patience` epochs old."""
         position, recipe, before = self.state.position, self.recipe, self.seconds()
-        self.state.follow_first(self.ranks)
-        averaged = self.state.averaged_model()
         with autocast("float32"):
+            averaged = self.state.remeasured_model(self.loader.unshared(most=16))
             scores = validation_scores(self.val, averaged, recipe.device, self.ranks, quiet=not position.finished)
         if not position.best or fitness(scores) >= fitness(position.best):
             position.best, position.best_epoch = scores, position.epoch

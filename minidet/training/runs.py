@@ -25,7 +25,7 @@ from .launch import job, world
 from .loop import Trainer
 from .ranks import Ranks
 from .recipe import Recipe, sort_settings
-from .starting import starting_model
+from .starting import fitted_view, starting_model
 
 log = logging.getLogger(__name__)
 DEFAULT_MODEL = "yolov5-eiou-tiny"
@@ -75,6 +75,8 @@ def train(
     if out is not None:
         ranks.first(_check_unused, Path(out))
     datasets = _open(data, recipe)
+    if "source_size" not in settings:
+        augmentation = fitted_view(augmentation, recipe.size, datasets[0])
     network = starting_model(name, given, switches, recipe, augmentation, datasets[0])
     check_shares(ranks, recipe, network)
 

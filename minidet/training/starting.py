@@ -1,7 +1,7 @@
 """The model that a run starts from: new or fine-tuned, with its anchors fitted and its frozen parts set."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,17 @@ from ..settings import require
 from .recipe import Recipe
 
 log = logging.getLogger(__name__)
+
+
+def fitted_view(augmentation: Augmentation, size: int, data: Dataset) -> Augmentation:
+    """A smaller `source_size` for large objects: the network cannot learn what no training picture holds whole."""
+    usual = augmentation.source_size
+    large = np.quantile(data.box_sizes(usual).max(axis=1), 0.9)
+    if usual == size or large <= 0.75 * size:
+        return augmentation
+    fitted = max(size, int(usual * 0.75 * size / large) // 32 * 32)
+    log.info("The objects are large, so pictures are seen at a long side of %d (source_size)", fitted)
+    return replace(augmentation, source_size=fitted)
 
 
 def starting_model(

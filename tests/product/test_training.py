@@ -181,3 +181,25 @@ def test_a_run_that_left_no_checkpoint_does_not_block_its_folder(few_faces, tmp_
         md.train(few_faces, out=tmp_path, epochs=5, **QUICK)
     md.train(few_faces, out=tmp_path, epochs=1, **QUICK)
     assert len(rows(tmp_path)) == 1
+
+
+@pytest.mark.parametrize(
+    ("side", "given", "seen"), [(40, {}, 256), (110, {}, 192), (200, {}, 128), (200, {"source_size": 256}, 256)]
+)
+def test_large_objects_are_seen_small_enough_to_fit_a_training_picture(tmp_path, side, given, seen):
+    for split in ("train", "val"):
+        for folder in ("images", "labels"):
+            (tmp_path / "data" / folder / split).mkdir(parents=True)
+        md.data.write_image(tmp_path / f"data/images/{split}/a.png", np.full((256, 256, 3), len(split), np.uint8))
+        (tmp_path / f"data/labels/{split}/a.txt").write_text(f"0 0.5 0.5 {side / 256} 0.1")
+    (tmp_path / "data/classes.txt").write_text("thing")
+    run = md.train(tmp_path / "data", out=tmp_path / "run", epochs=1, size=128, batch=2, width=2, **given)
+    assert md.models.load(run.weights).size == seen
+
+
+def test_a_validation_measures_batch_norm_afresh(few_faces, tmp_path):
+    """After one step, the running variances have moved only 3% of the way from 1."""
+    run = md.train(few_faces, out=tmp_path, epochs=1, size=64, batch=24, width=4)
+    for file in (run.weights, tmp_path / "last.safetensors"):
+        first = md.models.load(file).backbone.to_8.layers[0].block.norm
+        assert first.running_var.numpy().max() < 0.5
