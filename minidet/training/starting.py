@@ -52,11 +52,15 @@ def starting_model(
     return model.to(recipe.device, recipe.dtype)
 
 
+def knows(given: Model, classes: tuple[str, ...]) -> bool:
+    return [name.casefold() for name in given.switches.classes] == [name.casefold() for name in classes]
+
+
 def _adapted(given: Model, switches: dict[str, Any], classes: tuple[str, ...], seed: int) -> tuple[Model, bool]:
     """The given weights in a model of these switches and classes, and whether its heads had to start afresh."""
     model = build(given.name, seed=seed, **asdict(given.switches) | switches | {"classes": classes})
     state = given.state_dict()
-    new_heads = [name.casefold() for name in given.switches.classes] != [name.casefold() for name in classes]
+    new_heads = not knows(given, classes)
     if new_heads:
         log.info("The weights find other classes than the data's, so the heads start afresh")
         state |= {name: tensor for name, tensor in model.state_dict().items() if name.startswith("heads.")}

@@ -1,6 +1,7 @@
 """Training on one's own data: new heads, freezing, accumulation, early stopping and the run's pictures."""
 
 import csv
+import json
 import subprocess
 import sys
 
@@ -116,3 +117,12 @@ def test_a_script_shows_its_epochs_and_resumes_from_the_checkpoints_own_path(few
     script += "; md.resume('a/last.safetensors')"
     shown = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True).stderr
     assert shown.count("epoch 1, ") == 1 and "a has already finished" in shown
+
+
+@pytest.mark.parametrize(
+    ("known", "given", "lr"), [("Face", {}, 0.001), ("cat", {}, 0.008), ("face", {"lr": 0.01}, 0.01)]
+)
+def test_weights_that_know_the_classes_are_tuned_gently(few_faces, tmp_path, known, given, lr):
+    md.models.save(md.models.build("yolov5-tiny", [known], width=4), tmp_path / "start")
+    md.train(few_faces, out=tmp_path / "run", weights=tmp_path / "start", epochs=1, **QUICK | given)
+    assert json.loads((tmp_path / "run/settings.json").read_text())["recipe"]["lr"] == lr
