@@ -85,9 +85,9 @@ class StridedBackend(Backend):
         return self._reorder(x, _reordering(shape, steps, memory_order(len(shape))), shape)
 
     def reshape(self, x: Array, shape: Shape) -> Array:
-        if not _is_row_major(x.shape):
+        if not is_row_major(x.shape):
             x = self._reorder(x, _reordering(x.shape, strides(x.shape), (0, 1, 2, 3)), shape)
-            if _is_row_major(shape):
+            if is_row_major(shape):
                 return x
         row_major = strides(shape, tuple(range(len(shape))))
         return self._reorder(x, _reordering(shape, row_major, memory_order(len(shape))), shape)
@@ -110,6 +110,6 @@ def _reordering(shape: Shape, source_steps: Shape, order: Shape) -> Move:
     return Move(tuple(merged_loops(shape, [source_steps, strides(shape, order)], order=order)))
 
 
-def _is_row_major(shape: Shape) -> bool:
+def is_row_major(shape: Shape) -> bool:
     """Channels-last makes no difference to an image of one channel or one pixel."""
     return len(shape) != 4 or shape[1] == 1 or shape[2:] == (1, 1)

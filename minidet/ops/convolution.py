@@ -119,7 +119,7 @@ def avg_pool2d(x: Tensor, kernel_size: Sides, stride: Sides | None = None, paddi
     """A convolution of each channel with equal weights. Padding counts as zeros."""
     check_image("avg_pool2d", x)
     channels, (height, width) = x.shape[1], pair(kernel_size)
-    weight = x.new_full((channels, 1, height, width), 1) / (height * width)
+    weight = x.new_full((channels, 1, height, width), 1 / max(height * width, 1))
     with autocast("float32"):  # rounded, the weights would not add up to 1
         return conv2d(x, weight, stride=kernel_size if stride is None else stride, padding=padding, groups=channels)
 
