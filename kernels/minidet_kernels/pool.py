@@ -52,8 +52,9 @@ class Pool:
         with self.lock:
             self._rejoin()
             # The tightest hole of the smallest block, so that the last and largest is touched only as far as need be.
-            holes = enumerate(self.holes)
-            fitting = [(self.owned[block[0]][1], room, i) for i, (_, room, block) in holes if room >= size]
+            fitting = [
+                (self.owned[block[0]][1], room, i) for i, (_, room, block) in enumerate(self.holes) if room >= size
+            ]
             if fitting:
                 i = min(fitting)[2]
             else:

@@ -160,7 +160,8 @@ class Trainer:
             return 0
         budget, trained = 60 * recipe.minutes, self.seconds() - position.start_up_seconds
         # Until a validation has been timed, guess that a val pixel costs a quarter of a training pixel.
-        seen = len(self.val) * (self.model.size / recipe.size) ** 2 + MEASURED_BATCHES * self.measured.batch_size
+        seen = len(self.val) * (self.model.size / recipe.size) ** 2
+        seen += min(MEASURED_BATCHES, len(self.measured)) * self.measured.batch_size
         steps = seen / (recipe.batch * recipe.accumulate) / 4
         validation = position.validation_seconds or steps * trained / (position.step - 1)
         return trained / max(budget - position.start_up_seconds - validation, budget / 2)

@@ -65,8 +65,8 @@ def test_threads_get_the_same_boxes(detector):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_gets_the_same_boxes(detector):
     image, context = np.tile(CROWDED, (8, 8, 1)), multiprocessing.get_context("fork")
-    before, answers = detector(image), context.Queue()
-    context.Process(target=lambda: answers.put(detector(image).boxes), daemon=True).start()
+    before, answers = detector(image, tiles=True), context.Queue()
+    context.Process(target=lambda: answers.put(detector(image, tiles=True).boxes), daemon=True).start()
     assert len(before) > 0 and np.array_equal(answers.get(timeout=60), before.boxes)
 
 

@@ -86,10 +86,11 @@ def test_a_nan_stops_training_names_its_op_and_spares_the_checkpoint(few_faces, 
 
 def test_a_time_budget_ends_the_schedule(few_faces, tmp_path, monkeypatch):
     monkeypatch.setattr(Trainer, "seconds", lambda trainer: 20 + 10.0 * trainer.state.position.step)
-    md.train(few_faces, out=tmp_path, minutes=2, lr=0.01, **QUICK)
+    md.train(few_faces, out=tmp_path, minutes=2, lr=0.01, source_size=128, **QUICK)
     last = rows(tmp_path)[-1]
-    assert last["step"] == "10" and last["map50"]
-    progress = 90 / (120 - 20 - 0.5 * 90 / 8)  # less the start-up, and half a step kept for validation
+    assert last["step"] == "9" and last["map50"]
+    # Less the start-up, and the steps kept for validation: a half for its pictures, and 3/4 for batch norm's.
+    progress = 80 / (120 - 20 - 1.25 * 80 / 7)
     assert float(last["lr"]) == pytest.approx(0.01 * (0.01 + 0.99 * (1 - progress)), rel=1e-4)
 
 
