@@ -9,6 +9,7 @@ import minidet as md
 from measuring import AGREEMENT, Row, apart, in_turns, median_seconds
 
 CASES = [("yolov5-eiou-tiny", 640), ("yolov5-eiou", 608), ("ghost-yolov3", 416), ("enhanced-ssd", 640)]
+PAPERS = [("yolov5-eiou", "yolov5", 608), ("ghost-yolov3", "yolov3", 416), ("enhanced-ssd", "ssd", 640)]
 PEERS = {"float32": ["ONNX Runtime", "OpenVINO"], "bfloat16": ["OpenVINO"]}
 
 
@@ -63,3 +64,17 @@ def detection(options):
             yield Row(
                 f"One image: {name}, {size}", np.median(times["minidet"]), "ms", peer, np.median(times[peer]), ratio
             )
+
+
+def papers(options):
+    """Each paper's model beside its own baseline, at the paper's size."""
+    for name, baseline, size in PAPERS:
+        for pair in ((name, baseline), (f"{name}-tiny", f"{baseline}-tiny")):
+            found = in_turns(milliseconds, pair, size, rounds=options.rounds)
+            ours, theirs = found.values()
+            ratio = np.median(np.divide(theirs, ours))
+            yield Row(f"{pair[0]}, {size}", np.median(ours), "ms", pair[1], np.median(theirs), ratio)
+
+
+def milliseconds(name, size):
+    return 1000 * median_seconds(prepare("minidet", name, size, "", "float32"), 1)

@@ -47,14 +47,18 @@ def milliseconds(detect, images):
     return 1e3 * statistics.median(times)
 
 
+def at_30_false_positives(detect, fddb):
+    curves = fddb_curves(fddb, [as_rectangles(detect(fddb.image(i))) for i in range(len(fddb))])
+    return curves.discrete[curves.false_positives <= 30][-1]
+
+
 def compare(detectors, images, val, fddb):
     print("| detector | Easy | Medium | Hard | FDDB at 30 false positives | ms a picture |\n|" + " --- |" * 6)
     for name, make in detectors.items():
         detect = make(LEAST)
         scores = md.evaluation.score(val, [detect(image) for image in images])
-        curves = fddb_curves(fddb, [as_rectangles(detect(fddb.image(i))) for i in range(len(fddb))])
         figures = [scores[level] for level in ("easy", "medium", "hard")]
-        figures += [curves.discrete[curves.false_positives <= 30][-1], milliseconds(make(USUAL), images[:100])]
+        figures += [at_30_false_positives(detect, fddb), milliseconds(make(USUAL), images[:100])]
         print(f"| {name} | " + " | ".join(f"{x:.1f}" for x in figures) + " |", flush=True)
 
 
@@ -105,4 +109,6 @@ if __name__ == "__main__":
     if options.yunet:
         detectors["YuNet-n, in OpenCV"] = lambda confidence: yunet(options.yunet, confidence)
     compare(detectors, images, val, fddb)
+    found = at_30_false_positives(md.Detector(options.weights, confidence=0.05), fddb)
+    print(f"\nWith the default views, FDDB at 30 false positives: {found:.1f}")
     by_default(md.Detector(options.weights), images, val)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from commands import ceiling, pictures, scoring, start_up
 from exported import exported
-from inference import detection
+from inference import detection, papers
 from measuring import AGREEMENT
 from single_ops import convolutions, ops
 from training_step import growth, threads, training
@@ -25,6 +25,7 @@ SECTIONS = {
         growth,
         pictures,
         detection,
+        papers,
         exported,
         convolutions,
         ops,
