@@ -68,11 +68,7 @@ def tensor_cores(_, options):
         shapes = (n, channels, 19, 21), (channels, channels, 3, 3)
         case = md.testing.Case(*(rng.standard_normal(shape, np.float32) for shape in shapes), padding=1)
         with md.autocast("bfloat16"):
-            expected, found = (
-                checks.evaluate(md.testing.TABLE["conv2d"], case, *on)
-                for on in (("reference", "float64"), ("cuda", "float32"))
-            )
-        errors[str(shapes)] = max(checks.difference(found[key], expected[key], 1) for key in expected)
+            errors[str(shapes)] = max(checks.differences(md.testing.TABLE["conv2d"], case, "cuda").values())
     return errors | ({"failed": "they differ from the reference"} if max(errors.values()) > 1e-4 else {})
 
 

@@ -11,7 +11,7 @@ A weights file holds such a name and never the code, so whoever loads it must im
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -77,10 +77,10 @@ def sources(switches: Mapping[str, Any]) -> dict[str, str]:
     return {switch: file.name for switch, file in files.items() if file}
 
 
-def missing(description: Mapping[str, Any], changed: Container[str] = ()) -> str:
-    """What to import before a weights file's model can be built, or "". The `changed` switches do not count."""
+def missing(description: Mapping[str, Any]) -> str:
+    """What to import before a weights file's model can be built, or ""."""
     switches, files = _table_in(description, "switches"), _table_in(description, "additions")
-    wanted = {switch: switches[switch] for switch in TABLES if switch in switches and switch not in changed}
+    wanted = {switch: switches[switch] for switch in TABLES if switch in switches}
     absent = {switch: name for switch, name in wanted.items() if name not in (*RESERVED, *TABLES[switch])}
     if not absent:
         return ""

@@ -79,19 +79,18 @@ def read(path: str | Path) -> Contents:
     )
 
 
-def load(path: str | Path, device: str = "cpu", **switches: Any) -> Model:
-    """The model in a weights file or a checkpoint. `switches` may change those that leave its shapes alone."""
+def load(path: str | Path, device: str = "cpu") -> Model:
+    """The model in a weights file or a checkpoint."""
     contents = read(path)
-    if lack := register.missing(contents.description, changed=switches):
+    if lack := register.missing(contents.description):
         raise InputError(f"{path} {lack}")
     try:
-        model = build(contents.description["model"], **contents.description["switches"] | switches)
+        model = build(contents.description["model"], **contents.description["switches"])
         model.size = int(contents.description["size"])
         model.small_objects = bool(contents.description.get("small_objects", True))
         model.load_state_dict(contents.section("model"))
     except (KeyError, TypeError, ValueError) as error:
-        changes = f" with {', '.join(switches)} as given" if switches else ""
-        raise InputError(f"{path} does not fit its model{changes}: {error}") from None
+        raise InputError(f"{path} does not fit its model: {error}") from None
     if not all(np.isfinite(tensor).all() for tensor in contents.section("model").values()):
         raise InputError(f"{path} is damaged: its weights hold NaN or infinity")
     return model.to(device)

@@ -76,10 +76,8 @@ def check_backend(
     errors = [0.0]
 
     def check(case: Case) -> None:
-        expected, found = evaluate(record, case, "reference", "float64"), evaluate(record, case, device, "float32")
-        largest = max(x.size for x in (*case.inputs, expected["the result"]))
-        for name in expected:
-            errors.append(error := difference(found[name], expected[name], largest))
+        for name, error in differences(record, case, device).items():
+            errors.append(error)
             if error > record.tolerance:
                 raise AssertionError(f"{name} on {device} differs from the reference's by {error:.1e}")
 
@@ -100,6 +98,13 @@ def check_backend(
         failure.error = max(errors)
         raise
     return max(errors)
+
+
+def differences(record: Record, case: Case, device: str) -> dict[str, float]:
+    """How far the result and each gradient in float32 are from the reference's in float64."""
+    expected, found = evaluate(record, case, "reference", "float64"), evaluate(record, case, device, "float32")
+    largest = max(x.size for x in (*case.inputs, expected["the result"]))
+    return {name: difference(found[name], expected[name], largest) for name in expected}
 
 
 def evaluate(record: Record, case: Case, device: str, dtype: str) -> dict[str, np.ndarray]:

@@ -73,8 +73,7 @@ class State:
     def remeasured_model(self, loader: Loader) -> Model:
         """The same, with batch norm's statistics measured afresh. The average carries on from those."""
         measure_statistics(averaged := self.averaged_model(), loader)
-        for name, tensor in averaged.state_dict().items():
-            self.ema.average[name].copy_(tensor)
+        load_tensors(self.ema.average, averaged.state_dict())
         return averaged
 
     def diverged(self, cause: str) -> FloatingPointError:

@@ -22,7 +22,7 @@ from .checkpoints import BEST, LAST, State
 from .interruption import Interruption
 from .ranks import ALONE, Ranks
 from .recipe import Recipe
-from .validation import MEASURED_BATCHES, validation_scores
+from .validation import validation_scores
 
 log = logging.getLogger(__name__)
 SAVE_SECONDS = 300  # within a long epoch; a checkpoint is also saved after each
@@ -56,7 +56,7 @@ class Trainer:
             cache_bytes=cache_bytes,
             share=share,
         )
-        self.measured = self.loader.unshared(most=16)  # for batch norm's statistics, the same on every rank
+        self.measured = self.loader.sample(batches=16, pictures=16)  # for batch norm, the same on every rank
         self.steps_an_epoch = math.ceil(len(self.loader) / recipe.accumulate)
         self.validate_every = recipe.validate_every or math.ceil(40 * len(val) / len(train))
         self.descend = replayed(self._descend, recipe.device) if recipe.cuda_graph else self._descend
@@ -160,8 +160,7 @@ class Trainer:
             return 0
         budget, trained = 60 * recipe.minutes, self.seconds() - position.start_up_seconds
         # Until a validation has been timed, guess that a val pixel costs a quarter of a training pixel.
-        seen = len(self.val) * (self.model.size / recipe.size) ** 2
-        seen += min(MEASURED_BATCHES, len(self.measured)) * self.measured.batch_size
+        seen = len(self.val) * (self.model.size / recipe.size) ** 2 + len(self.measured) * self.measured.batch_size
         steps = seen / (recipe.batch * recipe.accumulate) / 4
         validation = position.validation_seconds or steps * trained / (position.step - 1)
         return trained / max(budget - position.start_up_seconds - validation, budget / 2)

@@ -25,7 +25,7 @@ from .launch import job, world
 from .loop import Trainer
 from .ranks import Ranks
 from .recipe import Recipe, sort_settings
-from .starting import fitted_view, knows, starting_model
+from .starting import fitted_rate, fitted_view, starting_model
 
 log = logging.getLogger(__name__)
 DEFAULT_MODEL = "yolov5-eiou-tiny"
@@ -77,8 +77,8 @@ def train(
     datasets = _open(data, recipe)
     if "source_size" not in settings:
         augmentation = fitted_view(augmentation, recipe.size, datasets[0])
-    if given and "lr" not in settings and knows(given, datasets[0].classes):
-        recipe = replace(recipe, lr=recipe.lr / 8)  # the full rate would unlearn more than a few pictures can teach
+    if "lr" not in settings:
+        recipe = fitted_rate(recipe, given, datasets[0])
     network = starting_model(name, given, switches, recipe, augmentation, datasets[0])
     check_shares(ranks, recipe, network)
 

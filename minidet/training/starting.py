@@ -27,6 +27,11 @@ def fitted_view(augmentation: Augmentation, size: int, data: Dataset) -> Augment
     return replace(augmentation, source_size=fitted)
 
 
+def fitted_rate(recipe: Recipe, given: Model | None, data: Dataset) -> Recipe:
+    """Lower for weights that know the classes: the full rate would unlearn more than a few pictures can teach."""
+    return replace(recipe, lr=recipe.lr / 8) if given and _knows(given, data.classes) else recipe
+
+
 def starting_model(
     name: str,
     given: Model | None,
@@ -52,7 +57,7 @@ def starting_model(
     return model.to(recipe.device, recipe.dtype)
 
 
-def knows(given: Model, classes: tuple[str, ...]) -> bool:
+def _knows(given: Model, classes: tuple[str, ...]) -> bool:
     return [name.casefold() for name in given.switches.classes] == [name.casefold() for name in classes]
 
 
@@ -60,7 +65,7 @@ def _adapted(given: Model, switches: dict[str, Any], classes: tuple[str, ...], s
     """The given weights in a model of these switches and classes, and whether its heads had to start afresh."""
     model = build(given.name, seed=seed, **asdict(given.switches) | switches | {"classes": classes})
     state = given.state_dict()
-    new_heads = not knows(given, classes)
+    new_heads = not _knows(given, classes)
     if new_heads:
         log.info("The weights find other classes than the data's, so the heads start afresh")
         state |= {name: tensor for name, tensor in model.state_dict().items() if name.startswith("heads.")}

@@ -1,7 +1,5 @@
 """Readies a model for the val images, and scores it. Each rank detects in its share of them."""
 
-from itertools import islice
-
 from ..autograd import no_grad
 from ..data import Dataset, Loader
 from ..evaluation.detecting import detect_images
@@ -10,17 +8,15 @@ from ..models import Model
 from ..nn import BatchNorm2d
 from .ranks import Ranks
 
-MEASURED_BATCHES = 16
-
 
 def measure_statistics(model: Model, loader: Loader) -> None:
-    """Sets batch norm's running statistics to their means over some training batches, except in frozen parts.
+    """Sets batch norm's running statistics to their means over the loader's batches, except in frozen parts.
 
     Those kept in training lag behind the weights. Early on, that error grows layer by layer until nothing is found.
     """
     norms = [part for _, part in model.named_modules() if isinstance(part, BatchNorm2d) and part.training]
     momenta = [norm.momentum for norm in norms]
-    for count, batch in enumerate(islice(loader.epoch(0), MEASURED_BATCHES if norms else 0), 1):
+    for count, batch in enumerate(loader.epoch(0) if norms else (), 1):
         for norm in norms:
             norm.momentum = 1 / count
         with no_grad():

@@ -30,11 +30,8 @@ def test_all_three_passes_round_as_the_reference_does(image, pairs, size, settin
     shapes = (image[0], groups * inputs, *image[1:]), (outputs, inputs, *size), (outputs,)
     case = Case(*(rng.standard_normal(shape, np.float32) for shape in shapes), **settings)
     with md.autocast("bfloat16"):
-        expected, found = (
-            checks.evaluate(TABLE["conv2d"], case, *on) for on in (("reference", "float64"), ("cpu", "float32"))
-        )
-    for name in expected:
-        assert checks.difference(found[name], expected[name], case.inputs[0].size) < TABLE["conv2d"].tolerance, name
+        errors = checks.differences(TABLE["conv2d"], case, "cpu")
+    assert max(errors.values()) < TABLE["conv2d"].tolerance, errors
 
 
 def through_a_product(values, device):

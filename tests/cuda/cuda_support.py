@@ -33,10 +33,9 @@ def compare(name, *shapes, differentiate=True, **settings):
     """One case of an op in the table, with normal values."""
     rng = np.random.default_rng(0)
     case, record = Case(*(rng.standard_normal(shape, np.float32) for shape in shapes), **settings), TABLE[name]
-    expected, found = (checks.evaluate(record, case, *on) for on in (("reference", "float64"), ("cuda", "float32")))
-    largest = max(x.size for x in (*case.inputs, expected["the result"]))
-    for key in expected if differentiate else ["the result"]:
-        assert checks.difference(found[key], expected[key], largest) <= record.tolerance, key
+    errors = checks.differences(record, case, "cuda")
+    for key in errors if differentiate else ["the result"]:
+        assert errors[key] <= record.tolerance, key
 
 
 def convolve_with_every_tile(monkeypatch, image, channels):

@@ -144,12 +144,6 @@ def test_additions_run_in_the_cuda_simulator(files):
     assert done.returncode == 0 and done.stdout.endswith("2 passed, 0 failed\n"), done.stdout + done.stderr
 
 
-def test_a_loss_that_is_switched_away_need_not_be_imported(files, tmp_path):
-    md.models.save(md.models.build("yolov5-tiny", width=2, box_loss="siou"), tmp_path / "w.safetensors")
-    forget()
-    assert md.models.load(tmp_path / "w.safetensors", box_loss="giou").switches.box_loss == "giou"
-
-
 def halvings(*channels):
     return [nn.ConvBlock(*pair, 3, stride=2) for pair in pairwise(channels)]
 

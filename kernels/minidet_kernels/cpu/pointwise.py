@@ -132,8 +132,6 @@ def map_formula(formula: Formula, *operands: Operand, out: Sequence[Array] = ())
     kernel, plan, shape, outputs = _prepare_map(formula, shapes_of(operands), out[0].shape if out else ())
     results = results_for(first_array(out or operands).backend, shape, outputs, out)
     run(kernel, plan, operands, [y.storage.address for y in results])
-    for target in out:
-        target.version += 1
     return results
 
 

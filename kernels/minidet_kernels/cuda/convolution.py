@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
-from ..interface import Array, Moments, Shape, Window
+from ..interface import Array, Backend, Moments, Shape, Window
 from ..maths import Value
 from .depthwise import ROWS, depthwise_kernel
 from .dialect import BLOCKS, THREADS
@@ -31,7 +31,13 @@ class Pass:
     """The launches of one pass. Their results, of `shape`, are added up if they were made in several parts."""
 
     def __init__(
-        self, geometry: Geometry, which: str, rounded: bool, has_bias: bool = False, wants_moments: bool = False
+        self,
+        backend: Backend,
+        geometry: Geometry,
+        which: str,
+        rounded: bool,
+        has_bias: bool = False,
+        wants_moments: bool = False,
     ) -> None:
         (inputs, outputs), groups, sides = geometry.channels, geometry.groups, geometry.x_shape[2:]
         if which == "forward":
@@ -51,7 +57,7 @@ class Pass:
             wanted, least = BLOCKS * THREADS // 2, 2 * DEPTH
         else:
             lanes = 1 if inputs % 4 or (outputs % 4 and which != "forward") else 4
-            tiles = ROUNDED_TILES if rounded and lanes == 4 else TILES[lanes]
+            tiles = ROUNDED_TILES if rounded and backend.has_bfloat16 and lanes == 4 else TILES[lanes]
             tile = min(tiles, key=lambda tile: _cost(tile, rows * -(-depth // MOST_DEPTH), columns))
             kernel = tile_kernel(tile, lanes, a_along_depth=which != "weight", b_along_depth=which == "forward")
             wanted, least = BLOCKS // (2 if which == "weight" else 8), LEAST_DEPTH
@@ -97,7 +103,7 @@ def conv2d(
     rounded: bool = False,
 ) -> tuple[Array, Moments | None]:
     geometry, backend = Geometry(x.shape, weight.shape, window, groups), x.backend
-    forward = plan_pass(geometry, "forward", rounded and backend.has_bfloat16, bias is not None, moments)
+    forward = plan_pass(backend, geometry, "forward", rounded, bias is not None, moments)
     if not forward.has_moments:
         return forward(x, _as_used(weight, geometry), bias), None
     channels, share = weight.shape[0], weight.shape[0] / max(math.prod(forward.shape), 1)
@@ -121,10 +127,10 @@ def conv2d_input_grad(
     grad: Array, weight: Array, x_shape: Shape, window: Window, groups: int, rounded: bool = False
 ) -> Array:
     geometry = Geometry(x_shape, weight.shape, window, groups)
-    return plan_pass(geometry, "input", rounded and grad.backend.has_bfloat16)(grad, _as_used(weight, geometry))
+    return plan_pass(grad.backend, geometry, "input", rounded)(grad, _as_used(weight, geometry))
 
 
 def conv2d_weight_grad(grad: Array, x: Array, window: Window, groups: int, rounded: bool = False) -> Array:
     geometry = Geometry(x.shape, (grad.shape[1], x.shape[1] // groups, *window.size), window, groups)
-    product = plan_pass(geometry, "weight", rounded and grad.backend.has_bfloat16)
+    product = plan_pass(grad.backend, geometry, "weight", rounded)
     return _as_used(product(x, grad), geometry)  # the swap is its own inverse

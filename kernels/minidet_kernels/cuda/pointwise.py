@@ -57,8 +57,6 @@ def map_formula(
     launch, shape, outputs = _prepare_map(formula, shapes_of(operands), out[0].shape if out else ())
     results = results_for(backend, shape, outputs, out)
     launch(operands, results)
-    for target in out:
-        target.version += 1
     return results
 
 

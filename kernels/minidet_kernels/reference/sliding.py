@@ -58,10 +58,7 @@ def conv2d(
     if bias is not None:
         y += bias.storage[:, None, None]
     result = x.backend.upload(y, x.dtype)
-    if not moments:
-        return result, None
-    mean, variance = y.mean((0, 2, 3), np.float64), y.var((0, 2, 3), np.float64)
-    return result, Moments(x.backend.upload(mean, x.dtype), x.backend.upload(variance, x.dtype))
+    return result, x.backend.moments(result) if moments else None
 
 
 def conv2d_input_grad(
