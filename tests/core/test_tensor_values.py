@@ -70,6 +70,22 @@ def test_cpu_series_hold_over_the_whole_range(name):
     np.testing.assert_allclose(found, expected, rtol=6e-7, atol=2e-38 if name == "exp" else 0)  # exp flushes to 0
 
 
+def test_cpu_pow_is_rounded_once_and_agrees_on_special_values():
+    special = [0, 1, 2, 3, 10, 0.5, 1.5, 1 + 2**-20, 2**24 - 1, 2**24 + 2, 1e-45, 3e38, np.inf, np.nan]
+    special = np.float32([*special, *-np.float32(special)])
+    a, b = (
+        np.concatenate([special, every_kind_of_float32()[::50]])[:, None],
+        np.append(special, np.float32([0.3, -7.7])),
+    )
+    with np.errstate(all="ignore"):
+        expected = (a.astype(np.float64) ** b).astype(np.float32)
+    found = (Tensor(a) ** Tensor(b)).numpy()
+    np.testing.assert_allclose(found, expected, rtol=1.2e-7, atol=1.5e-45)
+    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+    whole = np.arange(-250.0, 250)
+    np.testing.assert_array_equal((Tensor(whole) ** 3).numpy(), whole**3)
+
+
 @on_every_device
 @pytest.mark.parametrize(
     "function",

@@ -1,14 +1,15 @@
-"""exp, log and their relatives as float32 series. They run on whole vectors, which the C library's cannot."""
+"""exp, log and their relatives as series. They run on whole vectors, which the C library's cannot."""
 
 import math
 
 from ..interface import Formula
-from ..maths import Value, exp, log, where
+from ..maths import Value, exp, floor, log, where
 from ..tracing import Symbol
 
 LN2_HIGH = 355 / 512  # few enough bits that n · LN2_HIGH is exact
 LN2_LOW = math.log(2) - LN2_HIGH
 ROUNDER = 1.5 * 2**23 + 126  # adding it rounds to a whole n, and leaves the biased exponent of 2ⁿ⁻¹ in the low bits
+WIDE_ROUNDER = 1.5 * 2**52 + 1023  # the same in float64, for 2ⁿ
 
 
 def polynomial(x: Value, coefficients: list[float]) -> Value:
@@ -25,16 +26,43 @@ def vector_exp(x: Value) -> Value:
     return Symbol("low_bits_as_exponent", rounded) * polynomial(r, [2 / math.factorial(k) for k in range(8)])
 
 
-def vector_log(x: Value) -> Value:
-    """x = m · 2ⁿ with m near 1, and ln m = 2(s + s³/3 + s⁵/5 + …) with s = (m − 1) / (m + 1)."""
+def _split(x: Value) -> tuple[Value, Value]:
+    """x = m · 2ⁿ with m near 1, for a positive x."""
     subnormal = x < 2**-126
     scaled = where(subnormal, x * 2**24, x)
     mantissa = Symbol("mantissa", scaled)
     halved = mantissa > math.sqrt(2)
-    m, n = where(halved, mantissa / 2, mantissa), Symbol("exponent", scaled) + halved - 24 * subnormal
+    return where(halved, mantissa / 2, mantissa), Symbol("exponent", scaled) + halved - 24 * subnormal
+
+
+def _log_of_split(m: Value, n: Value, terms: int) -> Value:
+    """ln m = 2(s + s³/3 + s⁵/5 + …) with s = (m − 1) / (m + 1)."""
     s = (m - 1) / (m + 1)
-    series = n * math.log(2) + s * polynomial(s * s, [2 / k for k in (1, 3, 5, 7, 9)])
+    return n * math.log(2) + s * polynomial(s * s, [2 / (2 * k + 1) for k in range(terms)])
+
+
+def vector_log(x: Value) -> Value:
+    series = _log_of_split(*_split(x), terms=5)
     return where(x > 0, where(x == math.inf, x, series), where(x == 0, -math.inf, math.nan))
+
+
+def wide_power(m: Value, n: Value, b: Value) -> Value:
+    """(m · 2ⁿ)ᵇ, in float64: exp magnifies the logarithm's rounding, and 3³ should be exactly 27."""
+    x = b * _log_of_split(m, n, terms=6)
+    x = where(x < -200, -200, where(x > 200, 200, x))
+    rounded = x * (1 / math.log(2)) + WIDE_ROUNDER
+    r = x - (rounded - WIDE_ROUNDER) * math.log(2)
+    return Symbol("low_bits_as_exponent", rounded) * polynomial(r, [1 / math.factorial(k) for k in range(9)])
+
+
+def vector_pow(a: Value, b: Value) -> Value:
+    """With the C library's answers for zeros, infinities and negative bases."""
+    size = abs(a)
+    m, n = _split(size)
+    n = where(size == 0, -math.inf, where(size < math.inf, n, size))
+    y = where((b == 0) | (size == 1), 1, Symbol("wide_power", m, n, b))
+    negated = (a + 1 / a < 0) & (b - 2 * floor(b / 2) == 1)  # 1 / a shows the sign of a zero
+    return where((a < 0) & (size < math.inf) & (floor(b) != b), math.nan, where(negated, -y, y))
 
 
 def vector_log1p(x: Value) -> Value:
@@ -63,6 +91,7 @@ COMPOSED: dict[str, Formula] = {  # the primitives that are made of others
     "exp": vector_exp,
     "log": vector_log,
     "log1p": vector_log1p,
+    "pow": vector_pow,
     "tanh": vector_tanh,
     "atan": vector_atan,
     "maximum": lambda a, b: where((a > b) | (a != a), a, b),

@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from ..tracing import Program, trace
 from .compiling import FEATURES, TRIPLE
-from .elementary import COMPOSED
+from .elementary import COMPOSED, wide_power
 
 LANES = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4
 REGISTERS = 16 if TRIPLE.startswith("x86") and LANES < 16 else 32
@@ -118,12 +118,12 @@ def multiply_add_pairs(builder: Builder, a: Value, b: Value, total: Value) -> Va
 
 
 def run(builder: Builder, program: Program, inputs: list[Value]) -> list[Value]:
-    return program.run(inputs, partial(_primitive, builder, inputs[0].type.count))
+    return program.run(inputs, partial(_primitive, builder, inputs[0].type))
 
 
-def _primitive(builder: Builder, lanes: int, name: str, *arguments: Value) -> Value:
-    floats, integers = ir.VectorType(FLOAT, lanes), ir.VectorType(INT32, lanes)
-    zero = ir.Constant(floats, None)
+def _primitive(builder: Builder, floats: Any, name: str, *arguments: Value) -> Value:
+    lanes, is_wide = floats.count, floats.element != FLOAT
+    integers, zero = ir.VectorType(INT64 if is_wide else INT32, lanes), ir.Constant(floats, None)
 
     def truth(value: Value) -> Value:
         return builder.fcmp_unordered("!=", value, zero)
@@ -137,7 +137,7 @@ def _primitive(builder: Builder, lanes: int, name: str, *arguments: Value) -> Va
     a = arguments[0]
     match name:
         case "constant":
-            return floats([float(np.float32(a))] * lanes)
+            return floats([float(a if is_wide else np.float32(a))] * lanes)
         case "add" | "subtract" | "multiply" | "divide":
             return getattr(builder, "f" + name[:3])(*arguments, flags=["contract"])
         case "negate":
@@ -151,13 +151,16 @@ def _primitive(builder: Builder, lanes: int, name: str, *arguments: Value) -> Va
         case "where":
             return builder.select(truth(a), *arguments[1:])
         case "low_bits_as_exponent":
-            return builder.bitcast(builder.shl(builder.bitcast(a, integers), bits(23)), floats)
+            return builder.bitcast(builder.shl(builder.bitcast(a, integers), bits(52 if is_wide else 23)), floats)
         case "exponent":
             return builder.sitofp(builder.sub(builder.lshr(builder.bitcast(a, integers), bits(23)), bits(127)), floats)
         case "mantissa":
             fraction = builder.and_(builder.bitcast(a, integers), bits(2**23 - 1))
             return builder.bitcast(builder.or_(fraction, bits(127 << 23)), floats)
+        case "wide_power":
+            doubles = [builder.fpext(x, ir.VectorType(ir.DoubleType(), lanes)) for x in arguments]
+            return builder.fptrunc(run(builder, trace(wide_power, 3), doubles)[0], floats)
         case _ if name in COMPOSED:
             return run(builder, trace(COMPOSED[name], len(arguments)), list(arguments))[0]
-        case _:  # sqrt, fabs, floor, pow, sin, cos and asin are LLVM's own
+        case _:  # sqrt, fabs, floor, sin, cos and asin are LLVM's own
             return call(builder, f"llvm.{name}.v{lanes}f32", floats, *arguments)
