@@ -58,7 +58,7 @@ def conv2d(
     if bias is not None:
         y += bias.storage[:, None, None]
     result = x.backend.upload(y, x.dtype)
-    return result, x.backend.moments(result) if moments else None
+    return result, x.backend.moments(result) if moments and y.size else None
 
 
 def conv2d_input_grad(
