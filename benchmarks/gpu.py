@@ -68,7 +68,7 @@ def tensor_cores(_, options):
         shapes = (n, channels, 19, 21), (channels, channels, 3, 3)
         case = md.testing.Case(*(rng.standard_normal(shape, np.float32) for shape in shapes), padding=1)
         with md.autocast("bfloat16"):
-            errors[str(shapes)] = max(checks.differences(md.testing.TABLE["conv2d"], case, "cuda").values())
+            errors[str(shapes)] = max(checks.differences(md.testing.TABLE["conv2d"], case, "cuda", largest=1).values())
     return errors | ({"failed": "they differ from the reference"} if max(errors.values()) > 1e-4 else {})
 
 

@@ -72,19 +72,19 @@ class Loader:
             require(value >= least, f"the {name}", value, f"at least {least}")
         self.dataset, self.size, self.batch_size, self.augmentation = dataset, size, batch_size, augmentation
         self.seed, self.assign, self.threads, self.share = seed, assign, threads, share
-        self._batches = math.ceil(len(dataset) / batch_size)
+        self._most_batches = len(dataset)
         long_side = augmentation.source_size if augmentation and augmentation.source_size else size
         self._sources = SampleCache(dataset, long_side, cache_bytes)
         cv2.setNumThreads(1)  # its own pool spins between small jobs, which doubles the processor time of a mosaic
 
     def __len__(self) -> int:
-        return self._batches
+        return min(math.ceil(len(self.dataset) / self.batch_size), self._most_batches)
 
     def sample(self, batches: int, pictures: int) -> "Loader":
         """At most so many whole batches, of at most so many pictures, without targets, from the same cache."""
         other = copy.copy(self)
         other.batch_size, other.share, other.assign = min(self.batch_size, pictures), slice(None), None
-        other._batches = min(math.ceil(len(self.dataset) / other.batch_size), batches)
+        other._most_batches = batches
         return other
 
     def epoch(self, number: int, start: int = 0) -> Generator[Batch, None, None]:

@@ -100,10 +100,10 @@ def check_backend(
     return max(errors)
 
 
-def differences(record: Record, case: Case, device: str) -> dict[str, float]:
+def differences(record: Record, case: Case, device: str, largest: int = 0) -> dict[str, float]:
     """How far the result and each gradient in float32 are from the reference's in float64."""
     expected, found = evaluate(record, case, "reference", "float64"), evaluate(record, case, device, "float32")
-    largest = max(x.size for x in (*case.inputs, expected["the result"]))
+    largest = largest or max(x.size for x in (*case.inputs, expected["the result"]))
     return {name: difference(found[name], expected[name], largest) for name in expected}
 
 

@@ -30,7 +30,7 @@ def test_all_three_passes_round_as_the_reference_does(image, pairs, size, settin
     shapes = (image[0], groups * inputs, *image[1:]), (outputs, inputs, *size), (outputs,)
     case = Case(*(rng.standard_normal(shape, np.float32) for shape in shapes), **settings)
     with md.autocast("bfloat16"):
-        errors = checks.differences(TABLE["conv2d"], case, "cpu")
+        errors = checks.differences(TABLE["conv2d"], case, "cpu", largest=case.inputs[0].size)
     assert max(errors.values()) < TABLE["conv2d"].tolerance, errors
 
 
