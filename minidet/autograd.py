@@ -23,7 +23,8 @@ class Op:
 
     kernels: Backend  # the inputs' back end
     needs_grad: Sequence[bool]  # for each input
-    _saved: Sequence[tuple[Any, int]] = ()
+    _saved: Sequence[Any] = ()
+    _changes = 0
 
     def forward(self, *inputs: Any, **_: Any) -> Array:
         raise NotImplementedError
@@ -41,14 +42,22 @@ class Op:
         return 0
 
     def save(self, *values: Any) -> None:
-        """Keep these for `backward`. An array's version counts the times that it has been overwritten."""
-        self._saved = [(x, x.version if isinstance(x, Array) else 0) for x in values]
+        """Keep these for `backward`."""
+        self._saved, self._changes = values, _count_changes(values)
 
     @property
-    def saved(self) -> list[Any]:
-        if any(isinstance(x, Array) and x.version != version for x, version in self._saved):
+    def saved(self) -> Sequence[Any]:
+        if _count_changes(self._saved) != self._changes:
             raise RuntimeError(f"an input of {self.name} was changed in place after use: run the forward pass again")
-        return [x for x, _ in self._saved]
+        return self._saved
+
+
+def _count_changes(values: Sequence[Any]) -> int:
+    """An array's version counts the times that it has been overwritten."""
+    total = 0
+    for x in values:
+        total += x.version if isinstance(x, Array) else 0
+    return total
 
 
 class Freed(Op):

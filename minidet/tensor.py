@@ -152,7 +152,7 @@ class Tensor:
         if not isinstance(grad, Tensor):
             raise TypeError(f"a gradient must be a Tensor, not {type(grad).__name__}")
         check_compatible("a gradient", self.data, grad.data)
-        if grad.shape != self.shape:
+        if grad.data.shape != self.data.shape:
             raise ValueError(f"a gradient of shape {grad.shape} does not fit a tensor of shape {self.shape}")
         return grad.data
 
@@ -249,18 +249,30 @@ def check_compatible(name: str, a: Array, b: Array) -> None:
 
 def apply(op: Op, *inputs: Tensor | float | None) -> Tensor:
     """Run an op and put it on the tape. `forward` gets each Tensor's array, and any other input as it is."""
-    tensors = [x for x in inputs if isinstance(x, Tensor)]
-    bare_array = any(hasattr(x, "shape") and not isinstance(x, (Tensor, np.number)) for x in inputs)
-    if not tensors or bare_array:
+    first, recording = None, autograd.mode.recording
+    value: Array | float | None
+    values, parents, needs_grad = [], [], []
+    for x in inputs:
+        if isinstance(x, Tensor):
+            value, parent = x.data, x.node if recording else None
+            if first:
+                check_compatible(op.name, first, value)
+            first = first or value
+        elif hasattr(x, "shape") and not isinstance(x, np.number):  # a bare array
+            first = None
+            break
+        else:
+            value, parent = x, None
+        values.append(value)
+        parents.append(parent)
+        needs_grad.append(parent is not None)
+    if first is None:
         raise TypeError(f"{op.name} takes Tensors, and got {', '.join(type(x).__name__ for x in inputs)}")
-    for other in tensors[1:]:
-        check_compatible(op.name, tensors[0].data, other.data)
-    parents = [x.node if autograd.mode.recording and isinstance(x, Tensor) else None for x in inputs]
-    op.kernels, op.needs_grad = tensors[0].data.backend, [parent is not None for parent in parents]
+    op.kernels, op.needs_grad = first.backend, needs_grad
 
-    result = op.forward(*[x.data if isinstance(x, Tensor) else x for x in inputs])
+    result = op.forward(*values)
     autograd.inspect(op, "forward", result, inputs)
-    return Tensor.wrap(result, Node(result.shape, op, parents) if any(op.needs_grad) else None)
+    return Tensor.wrap(result, Node(result.shape, op, parents) if True in needs_grad else None)
 
 
 from . import ops  # noqa: E402  (ops are built on Tensor, so they come last)

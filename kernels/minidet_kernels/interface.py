@@ -91,6 +91,10 @@ def _deviation(x: Any, mean: Any, share: Any) -> Any:
     return (x - mean) ** 2 * share
 
 
+def shapes_of(operands: Sequence[Operand]) -> tuple[Shape, ...]:
+    return tuple([x.shape if isinstance(x, Array) else () for x in operands])
+
+
 def whole(shape: Shape) -> Region:
     return tuple(map(range, shape))
 
@@ -140,6 +144,16 @@ class Backend(ABC):
 
         `out` receives the results, and takes part in broadcasting. An operand may be one of `out`.
         """
+
+    def results(self, shape: Shape, count: int, out: Sequence[Array], dtype: str = "float32") -> Sequence[Array]:
+        """Where `map` writes: `out` if it is given, which now counts as changed; and otherwise new arrays."""
+        if not out:
+            return [self.empty(shape, dtype)] if count == 1 else [self.empty(shape, dtype) for _ in range(count)]
+        if [target.shape for target in out] != [shape] * count:
+            raise ValueError(f"{count} results of shape {shape} do not fit arrays of shapes {[x.shape for x in out]}")
+        for target in out:
+            target.version += 1
+        return out
 
     @abstractmethod
     def reduce(

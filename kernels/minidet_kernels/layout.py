@@ -33,17 +33,6 @@ def reduced_shapes(shape: Shape, axes: Shape) -> tuple[Shape, Shape]:
     return kept, tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
-def results_for(backend: Backend, shape: Shape, count: int, out: Sequence[Array]) -> Sequence[Array]:
-    """Where `map` writes: `out` if it is given, which now counts as changed; and otherwise new arrays."""
-    if not out:
-        return [backend.empty(shape, "float32") for _ in range(count)]
-    if [target.shape for target in out] != [shape] * count:
-        raise ValueError(f"{count} results of shape {shape} do not fit arrays of shapes {[x.shape for x in out]}")
-    for target in out:
-        target.version += 1
-    return out
-
-
 class Loop(NamedTuple):
     extent: int
     steps: tuple[int, ...]  # for each operand, in elements

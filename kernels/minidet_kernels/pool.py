@@ -5,6 +5,7 @@ import threading
 from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 Block = tuple[int, Any]  # an address, and an object that frees the memory when it dies
@@ -14,6 +15,7 @@ SMALL, LEAST_BIG = 128 << 10, 32 << 20
 ALIGNMENT = 256
 
 
+@lru_cache(maxsize=4096)
 def block_size(size: int) -> int:
     """Four sizes to a doubling, so that similar shapes share blocks."""
     grain = max(ALIGNMENT, 1 << size.bit_length() >> 3)
@@ -107,5 +109,7 @@ class Buffer:
         self.address, self.pool = self.piece[0], pool
 
     def __del__(self) -> None:
-        if hasattr(self, "home"):  # not if memory ran out
+        try:  # noqa: SIM105  (`suppress` would take longer than all the rest of a buffer's life)
             self.home.append(self.piece)
+        except AttributeError:  # memory ran out
+            pass

@@ -11,17 +11,18 @@
 A formula uses arithmetic, comparisons and `maths`. With several inputs, the derivative returns one partial for each.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, update_wrapper
+from itertools import compress
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
 from minidet_kernels import maths
-from minidet_kernels.interface import Array, Formula, Shape
+from minidet_kernels.interface import Array, Formula, Shape, shapes_of
 from minidet_kernels.maths import Value
-from minidet_kernels.tracing import as_tuple, trace
+from minidet_kernels.tracing import Program, as_tuple, trace
 
 from ..autograd import Gradients, Op
 from ..errors import InputError
@@ -50,10 +51,14 @@ class Pointwise:
         raise NoDerivative(f"{self.__name__} has no derivative: give it one with @{self.__name__}.derivative")
 
     def __call__(self, *inputs: Operand) -> Tensor:
-        like = next((x for x in inputs if isinstance(x, Tensor)), None)
-        if like is None:
+        tensors = [x for x in inputs if isinstance(x, Tensor)]
+        return apply(Map(self), *(tensors if len(tensors) == len(inputs) else self._beside(tensors, inputs)))
+
+    def _beside(self, tensors: Sequence[Tensor], inputs: Sequence[Operand]) -> list[Tensor | float]:
+        """Numbers stay as they are, and arrays become constants on the tensors' device."""
+        if not tensors:
             raise TypeError(f"{self.__name__} needs a Tensor among its inputs; inside a formula, use ops.maths")
-        return apply(Map(self), *[x if isinstance(x, Tensor | float | Real) else like.new_tensor(x) for x in inputs])
+        return [x if isinstance(x, (Tensor, float, Real)) else tensors[0].new_tensor(x) for x in inputs]
 
     def __repr__(self) -> str:
         return self.__name__
@@ -73,73 +78,90 @@ def chain(grad: Value, partial: Value) -> Value:
     return maths.where((grad == 0) | (partial == 0), 0, grad * partial)
 
 
-class InputRule(NamedTuple):
-    """How one input gets its gradient."""
+@lru_cache(maxsize=4096)
+def chained(partials: Formula, is_saved: tuple[bool, ...], targets: tuple[int, ...]) -> Formula:
+    """These inputs' gradients, as a formula of dL/dy and the saved inputs."""
 
-    formula: Formula  # of the output's gradient, and then the inputs that it reads
-    reads: list[int]
-    passes_through: bool  # dy/dx = 1
+    def formula(grad: Value, *saved: Value) -> Value:
+        remaining = iter(saved)
+        results = as_tuple(partials(*(next(remaining) if kept else grad for kept in is_saved)))  # grad is a stand-in
+        return tuple(chain(grad, results[i]) for i in targets)
+
+    return formula
 
 
 @lru_cache(maxsize=4096)
-def input_rule(partials: Formula, arity: int, which: int) -> InputRule:
-    """Tracing the partial shows which inputs it reads, and only those are saved: `add` saves nothing."""
-
-    def partial(*inputs: Value) -> Value:
+def _traced(partials: Formula, arity: int, targets: tuple[int, ...]) -> Program:
+    def chosen(*inputs: Value) -> Value:
         results = as_tuple(partials(*inputs))
         if len(results) != arity:
             raise ValueError(f"a derivative of {arity} inputs must return {arity} partials, not {len(results)}")
-        return results[which]
+        return tuple(results[i] for i in targets)
 
-    program = trace(partial, arity)
-    reads = [i for i in range(arity) if program.reads(i)]
+    return trace(chosen, arity)
 
-    def formula(grad: Value, *kept: Value) -> Value:
-        inputs = dict(zip(reads, kept))
-        return chain(grad, partial(*(inputs.get(i, grad) for i in range(arity))))  # grad stands in for the unread
 
-    return InputRule(formula, reads, program.steps == (("constant", 1.0),))
+class Rule(NamedTuple):
+    """How some inputs of one shape get their gradients, in one pass."""
+
+    targets: tuple[int, ...]
+    formula: Formula | None  # None if dy/dx = 1, so that dL/dy passes through
+    axes: Shape | None  # along which the inputs were repeated, if they were
+
+
+@lru_cache(maxsize=8192)
+def rules(
+    name: str, partials: Formula, shapes: tuple[Shape, ...], *needs_grad: bool
+) -> tuple[list[Rule], tuple[bool, ...]]:
+    """The rules, and which inputs to save. Tracing the partials shows which they read: `add` saves nothing."""
+    try:
+        shape = np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast") from None
+    arity, wanted = len(shapes), tuple(compress(range(len(shapes)), needs_grad))
+    is_saved = tuple(bool(wanted) and _traced(partials, arity, wanted).reads(i) for i in range(arity))
+    found, together = [], []
+    for i in wanted:
+        if shapes[i] != shape:
+            found.append(Rule((i,), chained(partials, is_saved, (i,)), repeated_axes(shapes[i], shape)))
+        elif _traced(partials, arity, (i,)).steps == (("constant", 1.0),):
+            found.append(Rule((i,), None, None))
+        else:
+            together.append(i)
+    if targets := tuple(together):
+        found.append(Rule(targets, chained(partials, is_saved, targets), None))
+    return found, is_saved
 
 
 class Map(Op):
     """One use of a Pointwise function."""
 
-    def __init__(self, function: Pointwise) -> None:
-        self.function = function
+    name = ""
 
-    @property
-    def name(self) -> str:
-        return self.function.__name__
+    def __init__(self, function: Pointwise) -> None:
+        self.function, self.name = function, function.__name__
 
     def forward(self, *inputs: Array | float) -> Array:
-        self.shapes = [x.shape if isinstance(x, Array) else () for x in inputs]
-        if len(inputs) > 1:
-            check_broadcast(self.name, *self.shapes)
-        wanted = [i for i, needed in enumerate(self.needs_grad) if needed]
-        self.rules = {i: input_rule(self.function.partials, len(inputs), i) for i in wanted}
-        read = {i for rule in self.rules.values() for i in rule.reads}
-        self.save(*[x if i in read else None for i, x in enumerate(inputs)])
+        self.shapes = shapes_of(inputs)
+        self.rules, is_saved = rules(self.name, self.function.partials, self.shapes, *self.needs_grad)
+        self.save(*compress(inputs, is_saved))
         return self.kernels.map(self.function.formula, *inputs)[0]
 
     def backward(self, grad: Array) -> Gradients:
-        inputs = self.saved
-        grads: list[Array | None] = [None] * len(inputs)
-        for i, rule in self.rules.items():
-            operands, shape = (grad, *[inputs[k] for k in rule.reads]), self.shapes[i]
-            if shape == grad.shape:
-                grads[i] = grad if rule.passes_through else self.kernels.map(rule.formula, *operands)[0]
+        saved = self.saved
+        grads: list[Array | None] = [None] * len(self.shapes)
+        for targets, formula, axes in self.rules:
+            if formula is None:
+                shares: Sequence[Array] = [grad]
+            elif axes is None:
+                shares = self.kernels.map(formula, grad, *saved)
             else:  # an element that was used many times gets the sum of their gradients
-                (total,) = self.kernels.reduce("sum", rule.formula, *operands, axes=repeated_axes(shape, grad.shape))
-                grads[i] = total if total.shape == shape else self.kernels.reshape(total, shape)
+                (total,) = self.kernels.reduce("sum", formula, grad, *saved, axes=axes)
+                shape = self.shapes[targets[0]]
+                shares = [total if total.shape == shape else self.kernels.reshape(total, shape)]
+            for i, share in zip(targets, shares):
+                grads[i] = share
         return grads
-
-
-@lru_cache(maxsize=4096)
-def check_broadcast(name: str, *shapes: Shape) -> None:
-    try:
-        np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise ValueError(f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast") from None
 
 
 def repeated_axes(shape: Shape, broadcast: Shape) -> Shape:

@@ -21,8 +21,9 @@ class Cpu(StridedBackend):
     float_types = ("float32",)
     has_bfloat16 = HAS_BFLOAT16
 
-    map = staticmethod(pointwise.map_formula)
-    reduce = staticmethod(reducing.reduce_formula)
+    empty = allocate
+    map = pointwise.map_formula
+    reduce = reducing.reduce_formula
     move = staticmethod(pointwise.strided_copy)
     moments = staticmethod(moments_of)
     gather = staticmethod(indexing.gather)
@@ -34,9 +35,6 @@ class Cpu(StridedBackend):
     max_pool2d = staticmethod(pooling.max_pool2d)
     max_pool2d_grad = staticmethod(pooling.max_pool2d_grad)
     suppress = staticmethod(suppression.suppress)
-
-    def empty(self, shape: Shape, dtype: str) -> Array:
-        return allocate(self, shape, dtype)
 
     def upload(self, values: np.ndarray, dtype: str) -> Array:
         x = allocate(self, values.shape, dtype)

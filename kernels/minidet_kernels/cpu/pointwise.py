@@ -9,8 +9,8 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from ..interface import Array, Formula, Operand, Shape, identity
-from ..layout import Move, broadcast_steps, merged_loops, results_for, strides
+from ..interface import Array, Backend, Formula, Operand, Shape, identity, shapes_of
+from ..layout import Move, broadcast_steps, merged_loops, strides
 from ..tracing import Program, trace
 from . import instructions
 from .compiling import Integers, helper
@@ -101,23 +101,16 @@ def kernel_for(program: Program, plan: Plan, running: int = 0) -> Kernel:
     return compile_program(program, access, running, LANES << doubled)
 
 
-def run(kernel: Kernel, plan: Plan, operands: Sequence[Operand], more_addresses: list[int]) -> None:
-    numbers = array("f", [0 if isinstance(x, Array) else x for x in operands])
-    first = numbers.buffer_info()[0]
-    addresses = [x.storage.address if isinstance(x, Array) else first + 4 * k for k, x in enumerate(operands)]
-    table = array("q", addresses + more_addresses)
-    kernel.launch(plan.tasks, plan.address, table.buffer_info()[0])
-
-
-def shapes_of(operands: Sequence[Operand]) -> tuple[Shape, ...]:
-    return tuple([x.shape if isinstance(x, Array) else () for x in operands])
-
-
-def first_array(operands: Sequence[Operand]) -> Array:
+def run(kernel: Kernel, plan: Plan, operands: Sequence[Operand], more_addresses: Sequence[int] = ()) -> None:
+    table, numbers = array("q"), []
     for x in operands:
         if isinstance(x, Array):
-            return x
-    raise TypeError("a formula needs at least one array among its operands")
+            table.append(x.storage.address)
+        else:
+            numbers.append(number := array("f", (x,)))
+            table.append(number.buffer_info()[0])
+    table.extend(more_addresses)
+    kernel.launch(plan.tasks, plan.address, table.buffer_info()[0])
 
 
 @lru_cache(maxsize=8192)
@@ -128,10 +121,10 @@ def _prepare_map(formula: Formula, shapes: tuple[Shape, ...], out: Shape) -> tup
     return kernel_for(program, plan), plan, shape, len(program.outputs)
 
 
-def map_formula(formula: Formula, *operands: Operand, out: Sequence[Array] = ()) -> Sequence[Array]:
+def map_formula(backend: Backend, formula: Formula, *operands: Operand, out: Sequence[Array] = ()) -> Sequence[Array]:
     kernel, plan, shape, outputs = _prepare_map(formula, shapes_of(operands), out[0].shape if out else ())
-    results = results_for(first_array(out or operands).backend, shape, outputs, out)
-    run(kernel, plan, operands, [y.storage.address for y in results])
+    results = backend.results(shape, outputs, out)
+    run(kernel, plan, (*operands, *results))
     return results
 
 
@@ -143,5 +136,4 @@ def _prepare_move(move: Move) -> tuple[Kernel, Plan]:
 
 def strided_copy(move: Move, source: Array, target: Array) -> None:
     kernel, plan = _prepare_move(move)
-    table = array("q", (source.storage.address + 4 * move.starts[0], target.storage.address + 4 * move.starts[1]))
-    kernel.launch(plan.tasks, plan.address, table.buffer_info()[0])
+    run(kernel, plan, (), (source.storage.address + 4 * move.starts[0], target.storage.address + 4 * move.starts[1]))

@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from ..interface import REDUCTIONS, Array, Formula, Operand, Shape
+from ..interface import REDUCTIONS, Array, Backend, Formula, Operand, Shape, shapes_of
 from ..layout import broadcast_steps, is_row_major, reduced_shapes, strides
 from ..maths import Value, maximum, where
 from ..tracing import as_tuple, trace
 from .compiling import Floats, Integers, helper
 from .loops import plan_reduce
 from .memory import allocate, view
-from .pointwise import first_array, kernel_for, run, shapes_of
+from .pointwise import kernel_for, run
 from .taps import Table
 from .threads import Kernel
 from .vectors import as_integers
@@ -96,9 +96,14 @@ _reduction = lru_cache(maxsize=8192)(Reduction)
 
 
 def reduce_formula(
-    kind: Literal["sum", "max"], formula: Formula, *operands: Operand, axes: Shape, keepdims: bool = False
+    backend: Backend,
+    kind: Literal["sum", "max"],
+    formula: Formula,
+    *operands: Operand,
+    axes: Shape,
+    keepdims: bool = False,
 ) -> list[Array]:
-    how, backend = _reduction(kind, formula, shapes_of(operands), axes), first_array(operands).backend
+    how = _reduction(kind, formula, shapes_of(operands), axes)
     partials = allocate(backend, (how.outputs * how.each * how.size,))
     view(partials).fill(REDUCTIONS[kind][1])
     starts = [partials.storage.address + 4 * how.size * k for k in range(how.outputs * how.each)]

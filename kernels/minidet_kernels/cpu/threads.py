@@ -164,16 +164,17 @@ class Team:
         acquire = _python_api("PyThread_acquire_lock_timed", ctypes.c_int, word, ctypes.c_longlong, ctypes.c_int)
         release = _python_api("PyThread_release_lock", None, word)
         words = FIRST_THREAD + THREADS * LINE
-        self.board = _python_api("PyMem_RawCalloc", word, ctypes.c_size_t, ctypes.c_size_t)(words, 8)
-        board = (ctypes.c_int64 * words).from_address(self.board)
+        address = _python_api("PyMem_RawCalloc", word, ctypes.c_size_t, ctypes.c_size_t)(words, 8)
+        self.board, board = word(address), (ctypes.c_int64 * words).from_address(address)
         board[ACQUIRE], board[RELEASE] = ctypes.cast(acquire, word).value, ctypes.cast(release, word).value
         for thread in range(THREADS):
             alarm = board[FIRST_THREAD + thread * LINE + ALARM] = _python_api("PyThread_allocate_lock", word)()
             acquire(alarm, 0, 0)
 
         leader = machine_code(lead)
-        self.lead = ctypes.CFUNCTYPE(None, word, ctypes.c_char_p)(leader)
-        self.lead_briefly = ctypes.PYFUNCTYPE(None, word, ctypes.c_char_p)(leader)  # keeps the GIL
+        # They get the board and a job's bytes, which ctypes passes sooner if it has no types to check.
+        self.lead = ctypes.CFUNCTYPE(None)(leader)
+        self.lead_briefly = ctypes.PYFUNCTYPE(None)(leader)  # keeps the GIL
         worker = ctypes.CFUNCTYPE(None, word, ctypes.c_int64)(machine_code(serve))
         for thread in range(1, team_size()):
             threading.Thread(target=worker, args=(self.board, thread), name="minidet-kernels", daemon=True).start()
@@ -201,8 +202,10 @@ class Kernel:
 
     def launch(self, tasks: int, *arguments: int, scratch: int = 0) -> None:
         """Run tasks 0 to `tasks` − 1. Pointers are given as addresses, and `scratch` in bytes."""
-        workers, shares = team(), 1 if tasks < 2 or caller.alone else min(tasks, team_size())
-        scratch = -(-scratch // 128) * 128
-        memory = borrow(scratch * shares) if scratch else None
-        job = self.pack(self.address, tasks, shares, memory.address if memory else 0, scratch, *arguments)
+        workers, memory, shares = team(), 0, 1 if tasks < 2 or caller.alone else min(tasks, team_size())
+        if scratch:
+            scratch = -(-scratch // 128) * 128
+            buffer = borrow(scratch * shares)
+            memory = buffer.address
+        job = self.pack(self.address, tasks, shares, memory, scratch, *arguments)
         (workers.lead if tasks > 1 else workers.lead_briefly)(workers.board, job)

@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 import numpy as np
 from numba import cuda
 
-from ..interface import Array, Backend, Formula, Operand, Shape, identity
-from ..layout import Loop, Move, broadcast_steps, merged_loops, results_for, strides
+from ..interface import Array, Backend, Formula, Operand, Shape, identity, shapes_of
+from ..layout import Loop, Move, broadcast_steps, merged_loops, strides
 from ..tracing import Program, trace
 from .dialect import STORE, Operands, narrow
 from .formulas import Access, access_of, evaluator
@@ -40,10 +40,6 @@ def _plan(program: Program, numbers: tuple[bool, ...], loops: Sequence[Loop], st
     return Launch(kernel, plan, blocks_for(plan.total))
 
 
-def shapes_of(operands: Sequence[Operand]) -> Shapes:
-    return tuple([x.shape if isinstance(x, Array) else None for x in operands])
-
-
 @lru_cache(maxsize=8192)
 def _prepare_map(formula: Formula, shapes: Shapes, out: Shape) -> tuple[Launch, Shape, int]:
     program, shape = trace(formula, len(shapes)), np.broadcast_shapes(*filter(None, shapes), out)
@@ -55,7 +51,7 @@ def map_formula(
     backend: Backend, formula: Formula, operands: Sequence[Operand], out: Sequence[Array]
 ) -> Sequence[Array]:
     launch, shape, outputs = _prepare_map(formula, shapes_of(operands), out[0].shape if out else ())
-    results = results_for(backend, shape, outputs, out)
+    results = backend.results(shape, outputs, out)
     launch(operands, results)
     return results
 

@@ -34,11 +34,11 @@ class Reference(Backend):
         shape, dtype = np.broadcast_shapes(*(x.shape for x in arrays)), arrays[0].dtype
         values = [x.storage.reshape(x.shape) if isinstance(x, Array) else np.array(x, dtype) for x in operands]
         with np.errstate(all="ignore"):
-            results = [self.upload(np.broadcast_to(y, shape), dtype) for y in as_tuple(formula(*values))]
-        for target, result in zip(out, results):
-            target.storage[...] = result.storage
-            target.version += 1
-        return out or results
+            found = [np.array(y, dtype) for y in as_tuple(formula(*values))]  # copies, since an operand may be in `out`
+        results = self.results(shape, len(found), out, dtype)
+        for target, y in zip(results, found):
+            target.storage[...] = y
+        return results
 
     def reduce(
         self, kind: Literal["sum", "max"], formula: Formula, *operands: Operand, axes: Shape, keepdims: bool = False
