@@ -72,11 +72,11 @@ def conv_window(
         raise ValueError(f"conv2d: a weight of shape {shape} does not fit an input of {x.shape} in {groups} group(s)")
     if bias is not None and bias.shape != shape[:1]:
         raise ValueError(f"conv2d: a bias of shape {bias.shape} does not fit a weight of shape {shape}")
-    return _window("conv2d", x.shape, pair(shape[2:]), pair(stride), pair(padding), pair(dilation))
+    return _window("conv2d", x.shape, shape[2:], pair(stride), pair(padding), pair(dilation))
 
 
 def pair(sides: Sides) -> Pair:
-    height, width = sides if isinstance(sides, tuple | list) else (sides, sides)
+    height, width = sides if isinstance(sides, (tuple, list)) else (sides, sides)
     return operator.index(height), operator.index(width)
 
 

@@ -1,7 +1,9 @@
 """Ops that move elements without changing them. Each gradient moves the same elements back. All of them copy."""
 
 import math
+import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, product
 from typing import NamedTuple
 
@@ -92,18 +94,23 @@ class Rearrange(Op):
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     if not tensors:
         raise ValueError("concat needs at least one tensor")
-    first = tensors[0].shape
+    return apply(Rearrange("Concat", *_joined(operator.index(axis), *[x.shape for x in tensors])), *tensors)
+
+
+@lru_cache(maxsize=4096)
+def _joined(axis: int, *shapes: Shape) -> tuple[Shape, list[Move]]:
+    first = shapes[0]
     axis = normalize_axis_index(axis, len(first))
     before, after = first[:axis], first[axis + 1 :]
-    for x in tensors:
-        if x.ndim != len(first) or (x.shape[:axis], x.shape[axis + 1 :]) != (before, after):
-            raise ValueError(f"concat: shapes {first} and {x.shape} differ off axis {axis}")
-    edges = list(accumulate((x.shape[axis] for x in tensors), initial=0))
+    for shape in shapes:
+        if len(shape) != len(first) or (shape[:axis], shape[axis + 1 :]) != (before, after):
+            raise ValueError(f"concat: shapes {first} and {shape} differ off axis {axis}")
+    edges = list(accumulate((shape[axis] for shape in shapes), initial=0))
     moves = [
-        Move(i, whole(x.shape), (*whole(before), range(edges[i], edges[i + 1]), *whole(after)))
-        for i, x in enumerate(tensors)
+        Move(i, whole(shape), (*whole(before), range(edges[i], edges[i + 1]), *whole(after)))
+        for i, shape in enumerate(shapes)
     ]
-    return apply(Rearrange("Concat", (*before, edges[-1], *after), moves), *tensors)
+    return (*before, edges[-1], *after), moves
 
 
 def check_image(name: str, x: Tensor) -> None:

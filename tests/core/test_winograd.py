@@ -19,6 +19,7 @@ def force(monkeypatch):
         limits = {"OWN_WEIGHT_BYTES": own << 40, "OWN_BYTES": 0, "LEAST_OWN": 1, "SHARED_BYTES": 0, "LEAST_SHARED": 13}
         for name, value in limits.items():
             monkeypatch.setattr(winograd, name, value)
+        monkeypatch.setattr(convolution, "_narrowed", lambda *_: None)
         for name in ("_plan_forward", "_plan_input_grad", "_plan_weight_grad"):
             monkeypatch.setattr(convolution, name, getattr(convolution, name).__wrapped__)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..interface import Array, Shape, Window
 from .compiling import Floats, Integers
-from .direct import DEPTHWISE_BYTES
 from .instructions import LANES
 from .memory import allocate, view
 from .taps import Table, locate, window_taps, zero_pixel
@@ -15,6 +14,7 @@ from .vectors import accumulate_lanes, listed, load_tile, prefetch, spaced, stor
 
 ROWS = 9
 CHUNK = 128  # the most pixels that are located at once
+CHUNK_BYTES = 16 << 10  # every vector of channels passes over them, so they should stay in the L1 cache
 PARTS = 32
 MIN_PART = 256  # pixels
 
@@ -47,7 +47,7 @@ def _plan(x_shape: Shape, window: Window) -> tuple[Shape, Table, Table]:
     """The shape of the parts' sums, and the kernel's two tables."""
     taps, channels = window_taps(x_shape, window), x_shape[1]
     pixels = x_shape[0] * taps[0].grid[0] * taps[0].grid[1]
-    parts, chunk = max(1, min(PARTS, pixels // MIN_PART)), max(16, min(CHUNK, DEPTHWISE_BYTES // (4 * channels)))
+    parts, chunk = max(1, min(PARTS, pixels // MIN_PART)), max(16, min(CHUNK, CHUNK_BYTES // (4 * channels)))
     padded = -(-len(taps) // ROWS) * ROWS, -(-channels // LANES) * LANES
     sizes = Table([(pixels, -(-pixels // parts), chunk, len(taps), channels, *padded)])
     return (parts, *padded), sizes, Table(tap.words() for tap in taps)

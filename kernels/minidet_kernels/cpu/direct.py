@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..interface import Array, Moments, Shape, Window
 from ..pool import Buffer
-from .compiling import Floats, Integers
+from .compiling import Floats, Integers, helper
 from .instructions import LANES
 from .memory import allocate, borrow
 from .moments import block_moments, merge_moments
@@ -36,7 +36,7 @@ from .vectors import (
 
 PACKED_BYTES = 256 << 10  # the weights that one task uses stay in the L2 cache
 TASK_WORK = 1 << 22  # multiplications
-DEPTHWISE_BYTES = 16 << 10  # of a block's pixels, so that they stay in the L1 cache
+DEPTHWISE_BYTES = 128 << 10  # of a block's results, so that they stay in the L2 cache
 MAX_BLOCK = 480  # pixels
 
 
@@ -48,8 +48,15 @@ def is_depthwise(x_shape: Shape, y_shape: Shape, groups: int) -> bool:
 def multiply_kernel(vectors: int, depthwise: bool, paired: bool) -> Kernel:
     rows, width = TILE_ROWS[vectors], vectors * LANES
 
+    @helper
+    def fetch_pixels(found: Integers, at: int, channel: int, end: int) -> None:
+        while channel < end:
+            for r in range(rows):
+                prefetch(found[at + r] + 4 * channel)
+            channel += 16
+
     def multiply(
-        task: int, scratch: int, x: int, packed: Floats, bias: int, y: int, moments: int, zero: int, nowhere: int,
+        task: int, scratch: int, x: int, packed: Floats, bias: int, y: int, moments: int, zero: int, spare: int,
         sizes: Integers, phases: Integers, taps: Integers, activation: int,
     ) -> None:  # fmt: skip
         pixels, block, blocks, panels, panels_a_task, groups, inputs, outputs, phase_count = unpack(sizes, 0, 9)
@@ -58,13 +65,13 @@ def multiply_kernel(vectors: int, depthwise: bool, paired: bool) -> Kernel:
         first, all_taps, channels = index * block, phases[phase_count], groups * outputs
         found, count = as_integers(scratch), min(block, pixels - first)
         for phase in range(phase_count):
-            # `found` gets a row of addresses for each tap, then one for the targets. Spare rows of a tile go nowhere.
+            # `found` gets a row of addresses for each tap, then one for the targets. Surplus rows go to `spare`.
             first_tap, tap_count = phases[phase], phases[phase + 1] - phases[phase]
             targets = tap_count * block
             for row in range(tap_count + 1):
                 tap, array, outside = first_tap + row, x + 4 * group * inputs * (1 + paired), zero
                 if row == tap_count:
-                    tap, array, outside = all_taps + phase, y + 4 * group * outputs, nowhere
+                    tap, array, outside = all_taps + phase, y + 4 * group * outputs, scratch + spare
                 locate(found, row * block, taps, tap, first, count, array, outside)
                 for i in range(count, block):
                     found[row * block + i] = outside
@@ -74,32 +81,37 @@ def multiply_kernel(vectors: int, depthwise: bool, paired: bool) -> Kernel:
                     copy_pairs(copy, found[i], found[i] + 4 * inputs, inputs)
                     found[i] = copy
 
-            for panel in range(first_panel, min(first_panel + panels_a_task, panels)):
-                left, columns = panel * width, min(width, outputs - panel * width)
-                channel = group * outputs + left
-                for pixel in range(0, count, rows):
-                    if not paired and panel == first_panel and tap_count and pixel + 3 * rows <= count:
-                        for r in range(rows):  # two tiles ahead; only the last tap meets pixels that are not in cache
-                            for at in range(0, 4 * (outputs if depthwise else inputs), 64):
-                                prefetch(found[targets - block + pixel + 2 * rows + r] + at)
-                    tile = zero_tile(rows, vectors)
-                    for tap in range(tap_count):
-                        sources = listed(found, tap * block + pixel, 1, rows)
-                        weights = ((group * panels + panel) * all_taps + first_tap + tap) * inputs * width
-                        if depthwise:
-                            tile = accumulate_lanes(tile, sources, left, packed, weights)
-                        else:
-                            for k in range(inputs):
-                                tile = accumulate(tile, sources, k, packed, weights + k * width, paired)
-                    if bias:  # last, or every small term would be rounded to the bias's precision
-                        tile = add_to_rows(tile, as_floats(bias), channel)
-                    store_tile(tile, listed(found, targets + pixel, 1, rows), left, columns)
-                if moments:
-                    result = moments + 4 * (2 * index * channels + channel)
-                    block_moments(found[targets] + 4 * left, count, columns, channels, result)
+            # A depthwise convolution waits for memory, so it reads all of a tile's channels in order.
+            last_panel, strip = min(first_panel + panels_a_task, panels), rows if depthwise else max(count, 1)
+            for start in range(0, count, strip):
+                for panel in range(first_panel, last_panel):
+                    left, columns = panel * width, min(width, outputs - panel * width)
+                    for pixel in range(start, min(start + strip, count), rows):
+                        ahead = targets - block + pixel + 2 * rows  # only the last tap meets pixels that are new
+                        if not paired and tap_count and pixel + 3 * rows <= count:
+                            if depthwise:
+                                fetch_pixels(found, ahead, left, left + 1)
+                            elif panel == first_panel:
+                                fetch_pixels(found, ahead, 0, inputs)
+                        tile = zero_tile(rows, vectors)
+                        for tap in range(tap_count):
+                            sources = listed(found, tap * block + pixel, 1, rows)
+                            weights = ((group * panels + panel) * all_taps + first_tap + tap) * inputs * width
+                            if depthwise:
+                                tile = accumulate_lanes(tile, sources, left, packed, weights)
+                            else:
+                                for k in range(inputs):
+                                    tile = accumulate(tile, sources, k, packed, weights + k * width, paired)
+                        if bias:  # last, or every small term would be rounded to the bias's precision
+                            tile = add_to_rows(tile, as_floats(bias), group * outputs + left)
+                        store_tile(tile, listed(found, targets + pixel, 1, rows), left, columns)
+            left = first_panel * width
+            columns = min(last_panel * width, outputs) - left
+            if moments:
+                result = moments + 4 * (2 * index * channels + group * outputs + left)
+                block_moments(found[targets] + 4 * left, count, columns, channels, result)
             if activation:
-                left = first_panel * width
-                call(activation, (scratch + 8 * targets, count, left, min(panels_a_task * width, outputs - left)))
+                call(activation, (scratch + 8 * targets, count, left, columns))
 
     return Kernel(multiply, (vectors, depthwise, paired))
 
@@ -122,12 +134,12 @@ class Product:
         depthwise = is_depthwise(x_shape, target.shape, groups)
         if depthwise:  # one group, whose outputs each have a filter of one channel
             groups, outputs, steps = 1, groups, (0, 0, steps[0], 1)
-        vectors = 1 if depthwise else tile_width(outputs)
+        vectors = 1 + (min(outputs, 16) > LANES) if depthwise else tile_width(outputs)
         rows, width = TILE_ROWS[vectors], vectors * LANES
         panels, panel_size = -(-outputs // width), max(1, len(order)) * inputs * width
         panels_a_task = max(1, min(panels, PACKED_BYTES // ((2 if paired else 4) * panel_size)))
         wanted = min(MAX_BLOCK, TASK_WORK // (panel_size * panels_a_task), self.pixels // 8)
-        if depthwise:  # every panel passes over the block's pixels
+        if depthwise:
             wanted = min(wanted, DEPTHWISE_BYTES // (4 * outputs))
         self.block = max(wanted // rows, 4) * rows
         self.blocks = -(-self.pixels // self.block)
@@ -136,7 +148,8 @@ class Product:
         self.tasks = groups * -(-panels // panels_a_task) * self.blocks
         self.panels, self.packed_bytes = groups * panels, 4 * groups * panels * panel_size
         reads = self.block * max(len(phase.sources) for phase in phases)
-        self.scratch = 8 * (reads + self.block) + paired * (2 * reads * inputs + 4 * LANES)
+        self.spare = 8 * (reads + self.block) + paired * (2 * reads * inputs + 4 * LANES)
+        self.scratch = self.spare + 4 * outputs
         depth = inputs // 2 if paired else inputs
         self.halves = (self.panels * len(order), depth * width) if paired else None  # of the packed weights
         self.zero = zero_pixel(max(x_shape[1], target.shape[1]))
@@ -161,10 +174,9 @@ class Product:
     def __call__(
         self, x: Array, weight: Array, bias: Array | None = None, activation: int = 0, moments: Buffer | None = None
     ) -> Array:
-        y, nowhere = allocate(x.backend, self.shape), borrow(4 * self.shape[1])
-        packed = prepared(weight, self.form, self.pack)
+        y, packed = allocate(x.backend, self.shape), prepared(weight, self.form, self.pack)
         arrays = x.storage.address, packed.address, bias.storage.address if bias else 0, y.storage.address
-        extras = moments.address if moments else 0, self.zero, nowhere.address
+        extras = moments.address if moments else 0, self.zero, self.spare
         tables = self.sizes.address, self.phases.address, self.taps.address
         self.kernel.launch(self.tasks, *arrays, *extras, *tables, activation, scratch=self.scratch)
         return y

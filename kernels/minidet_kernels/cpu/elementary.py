@@ -6,8 +6,8 @@ from ..interface import Formula
 from ..maths import Value, exp, floor, log, where
 from ..tracing import Symbol
 
-LN2_HIGH = 355 / 512  # few enough bits that n · LN2_HIGH is exact
-LN2_LOW = math.log(2) - LN2_HIGH
+# (eʳ − 1) / r for |r| ≤ ln 2 / 2, interpolated at Chebyshev's points: a term shorter than Taylor's series would be
+EXP_SERIES = (1.0, 0.50000000135, 0.16666505, 0.041666465, 0.0083691485, 0.0013933641)
 ROUNDER = 1.5 * 2**23 + 126  # adding it rounds to a whole n, and leaves the biased exponent of 2ⁿ⁻¹ in the low bits
 WIDE_ROUNDER = 1.5 * 2**52 + 1023  # the same in float64, for 2ⁿ
 
@@ -19,11 +19,14 @@ def polynomial(x: Value, coefficients: list[float]) -> Value:
 
 def vector_exp(x: Value) -> Value:
     """eˣ = 2ⁿ⁻¹ · 2eʳ with |r| ≤ ln 2 / 2. Results under 1e-38 become 0."""
-    x = where(x < -87.5, -87.5, where(x > 89, 89, x))
+    x = where(x > 89, 89, x)
+    x = where(x < -87.5, -87.5, x)
     rounded = x * (1 / math.log(2)) + ROUNDER
-    n = rounded - ROUNDER
-    r = x - n * LN2_HIGH - n * LN2_LOW
-    return Symbol("low_bits_as_exponent", rounded) * polynomial(r, [2 / math.factorial(k) for k in range(8)])
+    r = x - (rounded - ROUNDER) * math.log(2)  # ln 2 in float32 is off by 2e-9, far less than x's own rounding
+    a, b, c, d, e, f = (2 * term for term in EXP_SERIES)
+    square = r * r  # in pairs of terms, which need not wait for each other
+    series = (2 + a * r) + square * ((b + c * r) + square * ((d + e * r) + square * f))
+    return Symbol("low_bits_as_exponent", rounded) * series
 
 
 def _split(x: Value) -> tuple[Value, Value]:

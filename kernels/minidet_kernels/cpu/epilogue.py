@@ -6,12 +6,15 @@ It is called by its address, so a new activation compiles this small function, a
 from functools import cache, lru_cache
 from typing import Any
 
+from numba import types
+from numba.core import cgutils
+
 from ..interface import Formula, identity
 from ..tracing import Program, trace
 from . import instructions
 from .compiling import Integers, machine_code
-from .instructions import LANES
-from .vectors import VECTOR_TYPE, Typed, as_floats, emits, inline, load, store
+from .instructions import LANES, Builder, Value
+from .vectors import INDEX, Typed, as_floats, emits, inline
 
 
 @lru_cache(maxsize=256)
@@ -26,19 +29,24 @@ def _compiled(program: Program) -> int:
         return 0
 
     @inline
-    def activated(_: Any, vector: Typed) -> Any:
-        return emits(VECTOR_TYPE, VECTOR_TYPE)(lambda builder, x: instructions.run(builder, program, [x])[0])
+    def activate_lanes(_: Any, pixels: Typed, at: Typed, count: Typed) -> Any:
+        @emits(types.void, pixels, INDEX, INDEX)
+        def emit(builder: Builder, pixels: Value, at: Value, count: Value) -> None:
+            places = [builder.gep(pixel, [at]) for pixel in cgutils.unpack_tuple(builder, pixels)]
+            results = [instructions.run(builder, program, [instructions.load(builder, place)])[0] for place in places]
+            instructions.store(builder, results, places, count)
+
+        return emit
 
     def activate(pixels: Integers, count: int, left: int, columns: int) -> None:
-        """`pixels` holds addresses. Two side by side hide each other's waits; the last of an odd count is both."""
-        i = 0
+        """`pixels` holds addresses. Four side by side hide each other's waits; at the end, the last one repeats."""
+        i, last = 0, count - 1
         while i < count:
-            first, second, c = as_floats(pixels[i]), as_floats(pixels[min(i + 1, count - 1)]), 0
-            while c < columns:
-                a, b = activated(load(first, left + c)), activated(load(second, left + c))
-                store(a, first, left + c, columns - c)
-                store(b, second, left + c, columns - c)
-                c += LANES
-            i += 2
+            a, b, c, d = pixels[i], pixels[min(i + 1, last)], pixels[min(i + 2, last)], pixels[min(i + 3, last)]
+            four, at = (as_floats(a), as_floats(b), as_floats(c), as_floats(d)), 0
+            while at < columns:
+                activate_lanes(four, left + at, columns - at)
+                at += LANES
+            i += 4
 
     return machine_code(activate, program)

@@ -1,5 +1,6 @@
 """The LLVM instructions behind vectors: loads, stores and a formula's primitives. No other file spells them out."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -53,15 +54,43 @@ def gather(builder: Builder, pointer: Value, step: Value, count: Value) -> Value
     return call(builder, f"llvm.masked.gather.v{LANES}f32.v{LANES}p0", VECTOR, *arguments)
 
 
-def store(builder: Builder, vector: Value, pointer: Value, count: Value) -> None:
-    """The first `count` lanes: all of them if it is larger, none if it is negative."""
-    target, lanes = builder.bitcast(pointer, vector.type.as_pointer()), vector.type.count
+def store(builder: Builder, vectors: Sequence[Value], pointers: Sequence[Value], count: Value) -> None:
+    """The first `count` lanes of each: all of them if it is larger, none if it is negative."""
+    lanes = vectors[0].type.count
     with builder.if_else(builder.icmp_signed(">=", count, INT64(lanes)), likely=True) as (whole, part):
         with whole:
-            builder.store(vector, target, align=4)
+            store_whole(builder, vectors, pointers)
         with part:
-            arguments = vector, target, INT32(4), _first_lanes(builder, count, lanes)
-            call(builder, f"llvm.masked.store.v{lanes}f32.p0", ir.VoidType(), *arguments)
+            (_store_masked if LANES == 16 else _store_in_halves)(builder, vectors, pointers, count)
+
+
+def store_whole(builder: Builder, vectors: Sequence[Value], pointers: Sequence[Value]) -> None:
+    for vector, pointer in zip(vectors, pointers):
+        builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=4)
+
+
+def _store_masked(builder: Builder, vectors: Sequence[Value], pointers: Sequence[Value], count: Value) -> None:
+    lanes = vectors[0].type.count
+    for vector, pointer in zip(vectors, pointers):
+        target, mask = builder.bitcast(pointer, vector.type.as_pointer()), _first_lanes(builder, count, lanes)
+        call(builder, f"llvm.masked.store.v{lanes}f32.p0", ir.VoidType(), vector, target, INT32(4), mask)
+
+
+def _store_in_halves(builder: Builder, vectors: Sequence[Value], pointers: Sequence[Value], count: Value) -> None:
+    """A piece for each bit of the count. Before AVX-512, a masked store takes several times as long."""
+    half = vectors[0].type.count // 2
+
+    def halves(start: int) -> list[Value]:
+        lanes = ir.VectorType(INT32, half)(list(range(start, start + half)))
+        return [builder.shuffle_vector(vector, vector, lanes) for vector in vectors]
+
+    fills, low, high = builder.icmp_signed(">=", count, INT64(half)), halves(0), halves(half)
+    with builder.if_then(fills):
+        store_whole(builder, low, pointers)
+    if half > 1:
+        done = builder.select(fills, INT64(half), INT64(0))
+        rest = [builder.select(fills, *each) for each in zip(high, low)]
+        _store_in_halves(builder, rest, [builder.gep(p, [done]) for p in pointers], builder.sub(count, done))
 
 
 def transpose(builder: Builder, rows: list[Value]) -> list[Value]:

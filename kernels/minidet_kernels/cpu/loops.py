@@ -34,6 +34,7 @@ class Plan:
             words += [loop.extent, *loop_steps]
         self.access = tuple(ACCESS.get(step, "strided") for step in columns.steps)
         self.columns = columns.extent
+        self.is_flat = columns.reduced if outputs else rows.extent == 1  # its columns are not channels
         self.tasks = math.prod(loop.extent for loop in nest[:-2])
         self.table = np.array(words, np.int64)
         self.address = self.table.ctypes.data
@@ -47,16 +48,22 @@ def plan_map(loops: Sequence[Loop]) -> Plan:
     return Plan(loops, (TASK_ELEMENTS // columns, columns))
 
 
-def plan_reduce(shape: Shape, steps: Sequence[Shape], axes: Shape, outputs: int) -> tuple[Plan, Shape, Shape]:
-    """A plan in which each task has partial results of its own; their shape; and the axes of it still to reduce."""
+def plan_reduce(
+    shape: Shape, steps: Sequence[Shape], axes: Shape, outputs: int, exact: bool
+) -> tuple[Plan, Shape, Shape]:
+    """A plan in which each task has partial results of its own; their shape; and the axes of it still to reduce.
+
+    Where running results are `exact`, large arrays get longer tasks, which leave fewer results to join.
+    """
+    elements = TASK_ELEMENTS * (min(max(math.prod(shape) // (32 * TASK_ELEMENTS), 1), 8) if exact else 1)
     loops = merged_loops(shape, steps, axes)
     *outer, rows, columns = loops
-    widest = TASK_ELEMENTS // 16 if rows.reduced else TASK_ELEMENTS
+    widest = TASK_ELEMENTS // 16 if rows.reduced else elements
     if columns.reduced and not rows.reduced and columns.extent <= FOLD:  # too short to fold: run vectors across it
         rows, columns, widest = columns, rows, 256
         loops = [*outer, rows, columns]
     width = max(1, min(columns.extent, widest))
-    height = max(TASK_ELEMENTS // width, 128 if rows.reduced else 1)
+    height = max(elements // width, 128 if rows.reduced else 1)
     row_axis = rows.in_blocks(height).extent if rows.reduced else rows.extent
     padded = -(-columns.extent // LANES) * LANES  # a load that follows a part-vector store would stall
     column_axes = (columns.in_blocks(width).extent, min(width, FOLD)) if columns.reduced else (1, padded)

@@ -11,7 +11,7 @@ from .compiling import Doubles, Floats, helper
 from .instructions import LANES
 from .memory import allocate, borrow
 from .threads import Kernel
-from .vectors import as_floats, lanewise, load, spread, store
+from .vectors import as_floats, lanewise, load, opaque, spread, store
 
 
 @lanewise
@@ -25,11 +25,17 @@ def block_moments(address: int, pixels: int, columns: int, channels: int, result
     values, out = as_floats(address), as_floats(result)
     quarter = pixels // 4 * channels
     for column in range(0, columns, LANES):
-        at, total, squares = column + quarter, spread(0), spread(0)
+        at = column + quarter
         origin = median(load(values, at), load(values, at + quarter), load(values, at + 2 * quarter))
-        for pixel in range(pixels):
-            offset = load(values, pixel * channels + column) - origin
-            total, squares = total + offset, squares + offset * offset
+        total = squares = other_total = other_squares = spread(0)  # two of each, so that additions overlap
+        at, end = column, pixels * channels
+        while at + channels < end:
+            first, second = load(values, at) - origin, load(values, at + channels) - origin
+            total, squares = total + first, squares + first * first
+            other_total, other_squares = other_total + second, other_squares + second * second
+            at = opaque(at + 2 * channels)
+        last = load(values, at) - origin if at < end else spread(0)
+        total, squares = total + other_total + last, squares + other_squares + last * last
         mean = total * spread(1 / pixels)
         store(origin + mean, out, column, columns - column)
         store(squares - total * mean, out, channels + column, columns - column)

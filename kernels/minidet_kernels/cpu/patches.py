@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from . import instructions
 from .compiling import Integers, helper
-from .instructions import INT64, LANES, Builder, Value
+from .instructions import LANES, Builder, Value
 from .polynomials import SCHEMES, Scheme, transform
 from .products import pitch
 from .taps import Table, zero_pixel
@@ -77,9 +77,8 @@ def transform_kernel(name: str, scheme: Scheme) -> Kernel:
             if has_bias and bias != types.none:
                 added = instructions.load(builder, builder.gep(rest[1], [at]))
                 results = [builder.fadd(y, added) for y in results]
-            count = builder.select(builder.icmp_signed("<", rest[0], INT64(LANES)), rest[0], INT64(LANES))
-            for y, target in zip(results, cgutils.unpack_tuple(builder, targets)):
-                instructions.store(builder, y, builder.gep(target, [at]), count)
+            pointers = [builder.gep(target, [at]) for target in cgutils.unpack_tuple(builder, targets)]
+            instructions.store(builder, results, pointers, rest[0])
 
         return emit
 

@@ -1,5 +1,6 @@
 """The pointwise kernel, compiled once for each formula. Map, reduce and the copies all run on it."""
 
+import math
 from array import array
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -64,8 +65,7 @@ def compile_program(program: Program, access: tuple[Access, ...], running: int, 
             inputs += [instructions.load(builder, pointer, step) for pointer in results[:running]]
             # Where each column has a running result of its own, those are padded to whole vectors.
             stored = builder.select(builder.icmp_signed("<", wrap, INT64(0)), INT64(step), lanes) if running else lanes
-            for vector, pointer in zip(instructions.run(builder, program, inputs), results):
-                instructions.store(builder, vector, pointer, stored)
+            instructions.store(builder, instructions.run(builder, program, inputs), results, stored)
 
         return emit
 
@@ -95,10 +95,15 @@ def _read(builder: Builder, access: Access, line: Value, step: Value, column: Va
 
 
 def kernel_for(program: Program, plan: Plan, running: int = 0) -> Kernel:
-    """A series is a long chain of dependent steps. On narrow vectors, two side by side hide each other's waits."""
-    access, is_long = plan.access[: program.arity - running], any(name in SERIES for name, *_ in program.steps)
-    doubled = is_long and LANES < 16 and plan.columns % (2 * LANES) == 0 and "strided" not in access
-    return compile_program(program, access, running, LANES << doubled)
+    """A series is a long chain of dependent steps, and so is a running result.
+
+    On narrow vectors, several side by side hide each other's waits. Channels choose how many, but an image's size
+    must not: a new size should compile nothing.
+    """
+    access, step = plan.access[: program.arity - running], LANES
+    if LANES < 16 and "strided" not in access and (running or any(name in SERIES for name, *_ in program.steps)):
+        step = 4 * LANES if plan.is_flat else max(LANES, math.gcd(plan.columns, 4 * LANES))
+    return compile_program(program, access, running, step)
 
 
 def run(kernel: Kernel, plan: Plan, operands: Sequence[Operand], more_addresses: Sequence[int] = ()) -> None:

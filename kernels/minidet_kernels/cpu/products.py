@@ -1,6 +1,6 @@
 """Plain matrix products, C = A · B, a register tile at a time. B and C are contiguous along their columns."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from .compiling import Floats, Integers, helper
@@ -9,13 +9,22 @@ from .threads import Kernel
 from .vectors import accumulate, add_tiles, as_floats, load_tile, prefetch, spaced, store_tile, unpack, zero_tile
 
 # A tile's rows, by its width in vectors. It must fit the registers beside one row of B and one broadcast.
-TILE_ROWS = {1: 10, 2: 10, 4: 6} if REGISTERS == 32 else {1: 10, 2: 6}
+TILE_ROWS = {1: 10, 2: 10, 3: 8, 4: 6} if REGISTERS == 32 else {1: 8, 2: 6, 3: 4}
+TILE_COSTS = {1: 1.3, 2: 1.02, 3: 1.04, 4: 1}  # of a column: a narrow tile waits for its loads
+
+
+def _cost(columns: int, vectors: int) -> float:
+    return round_up(columns, vectors * LANES) * TILE_COSTS[vectors]
 
 
 def tile_width(columns: int) -> int:
-    """In vectors: the widest tile that wastes under an eighth more columns than the narrowest."""
-    least = -(-columns // LANES)
-    return max(vectors for vectors in TILE_ROWS if -(-least // vectors) * vectors <= 1.125 * least)
+    """In vectors: the quickest, counting the columns that it wastes."""
+    return min(TILE_ROWS, key=partial(_cost, columns))
+
+
+def padded_cost(columns: int) -> float:
+    """Of one step of a product's row, in the time of a multiplication."""
+    return _cost(columns, tile_width(columns))
 
 
 def round_up(count: int, multiple: int) -> int:

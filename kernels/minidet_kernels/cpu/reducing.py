@@ -8,7 +8,7 @@ import numpy as np
 
 from ..interface import REDUCTIONS, Array, Backend, Formula, Operand, Shape, shapes_of
 from ..layout import broadcast_steps, is_row_major, reduced_shapes, strides
-from ..maths import Value, maximum, where
+from ..maths import Value, maximum
 from ..tracing import as_tuple, trace
 from .compiling import Floats, Integers, helper
 from .loops import plan_reduce
@@ -26,8 +26,7 @@ def add(x: Value, total: Value) -> tuple[Value, ...]:
 def add_carefully(x: Value, total: Value, lost: Value) -> tuple[Value, ...]:
     """Keeps what each addition rounds away. Many equal terms all round the same way, and that adds up."""
     rounded = total + x
-    error = x - (rounded - total)
-    return rounded, lost + where(abs(error) < math.inf, error, 0)
+    return rounded, lost + (x - (rounded - total))
 
 
 def take_larger(x: Value, best: Value) -> tuple[Value, ...]:
@@ -47,7 +46,10 @@ def list_offsets(offsets: Integers, loops: Integers) -> int:
 
 
 @Kernel
-def join(_: int, scratch: int, partials: Floats, result: Floats, kept: Integers, joined: Integers, is_max: int) -> None:
+def join(
+    _: int, scratch: int, partials: Floats, result: Floats, kept: Integers, joined: Integers, is_max: int, size: int
+) -> None:
+    """What a careful sum lost lies from `size` on. It means nothing once that sum is infinite."""
     places = as_integers(scratch)
     count = list_offsets(places, kept)
     parts = as_integers(scratch + 8 * count)
@@ -56,7 +58,8 @@ def join(_: int, scratch: int, partials: Floats, result: Floats, kept: Integers,
         total = -math.inf if is_max else 0.0
         for k in range(part_count):
             x = partials[places[i] + parts[k]]
-            total = (x if x > total or x != x else total) if is_max else total + x
+            if parts[k] < size or abs(x) < math.inf:
+                total = (x if x > total or x != x else total) if is_max else total + x
         result[i] = total
 
 
@@ -80,7 +83,7 @@ class Reduction:
             return tuple(y for k, x in enumerate(terms) for y in combine(x, *running[k * each : (k + 1) * each]))
 
         steps = [broadcast_steps(operand, shape) for operand in shapes]
-        self.plan, partial, remaining = plan_reduce(shape, steps, axes, outputs * each)
+        self.plan, partial, remaining = plan_reduce(shape, steps, axes, outputs * each, combine is not add)
         self.kernel = kernel_for(trace(fold, arity + outputs * each), self.plan, outputs * each)
         self.size, (self.kept, self.dropped) = math.prod(partial), reduced_shapes(shape, axes)
 
@@ -113,6 +116,6 @@ def reduce_formula(
     for start in starts[:: how.each]:
         y = allocate(backend, shape if is_row_major(how.kept) and is_row_major(shape) else how.kept)
         loops = how.kept_loops.address, how.joined_loops.address
-        join.launch(1, start, y.storage.address, *loops, kind == "max", scratch=how.scratch)
+        join.launch(1, start, y.storage.address, *loops, kind == "max", how.size, scratch=how.scratch)
         results.append(y if y.shape == shape else backend.reshape(y, shape))
     return results

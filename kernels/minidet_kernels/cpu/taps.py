@@ -12,7 +12,7 @@ import numpy as np
 
 from ..interface import Pair, Shape, Window
 from .compiling import Integers, helper
-from .vectors import unpack
+from .vectors import RUN, opaque, store_run, unpack
 
 TAP_WORDS = 9
 
@@ -54,6 +54,18 @@ def zero_pixel(channels: int) -> int:
 
 
 @helper
+def count_up(found: Integers, at: int, count: int, start: int, step: int) -> None:
+    """found[at + i] = start + i · step"""
+    i = 0
+    while count >= RUN and i < count:
+        i = min(i, count - RUN)  # the last run overlaps the one before
+        store_run(found, at + i, start + i * step, step)
+        i += RUN
+    while i < count:
+        found[at + i], i = start + i * step, opaque(i + 1)
+
+
+@helper
 def locate(
     found: Integers, at: int, taps: Integers, tap: int, first: int, count: int, array: int, outside: int
 ) -> None:
@@ -65,10 +77,14 @@ def locate(
     image, y = divmod(line, grid_height)
     while count > 0:
         run, row = min(count, grid_width - x), y * down + top
-        start, limit = array + (image * height + row) * width * pixel_bytes, width if 0 <= row < height else 0
-        for i in range(run):
-            column = (x + i) * across + left
-            found[at + i] = start + column * pixel_bytes if (column >= 0) & (column < limit) else outside
+        column, inside = x * across + left, 0 <= row < height
+        start = array + ((image * height + row) * width + column) * pixel_bytes
+        count_up(found, at, run, start if inside else outside, across * pixel_bytes if inside else 0)
+        i, last = 0, run - 1
+        while i < run and column + i * across < 0:
+            found[at + i], i = outside, i + 1
+        while last >= 0 and column + last * across >= width:
+            found[at + last], last = outside, last - 1
         at, count, x, y = at + run, count - run, 0, y + 1
         if y == grid_height:
             image, y = image + 1, 0

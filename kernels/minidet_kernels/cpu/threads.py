@@ -22,6 +22,7 @@ from numba import types
 from numba.core import cgutils
 
 from .. import host
+from ..pool import Buffer
 from . import instructions
 from .compiling import TRIPLE, Integers, helper, machine_code
 from .instructions import INT64, Builder, Value
@@ -30,6 +31,7 @@ from .vectors import INDEX, Typed, as_integers, emits, inline, unpack
 
 THREADS = numba.config.NUMBA_NUM_THREADS
 MAX_ARGUMENTS = 20
+KEPT_SCRATCH = 1 << 20  # bytes for each thread
 SPINS = 20_000  # a few hundred microseconds: longer than the Python between two launches
 
 # The board is an array of int64. Words that different threads write are a cache line apart.
@@ -41,6 +43,15 @@ NEXT_TASK, ASLEEP, ALARM = 0, 1, 2  # the alarm is a lock, held until the sleepe
 
 class _Caller(threading.local):
     alone = False  # its kernels take no other core, because other threads like it fill those
+    scratch: tuple[Buffer | None, int] = None, 0  # and each thread's bytes of it. Kept, it stays in that core's cache
+
+    def room(self, size: int, shares: int) -> tuple[Buffer | None, int]:
+        size = -(-size // 4096) * 4096
+        if size > KEPT_SCRATCH:
+            return borrow(size * shares), size
+        if size > self.scratch[1]:
+            self.scratch = borrow(size * THREADS), size
+        return self.scratch
 
 
 caller = _Caller()
@@ -202,10 +213,7 @@ class Kernel:
 
     def launch(self, tasks: int, *arguments: int, scratch: int = 0) -> None:
         """Run tasks 0 to `tasks` − 1. Pointers are given as addresses, and `scratch` in bytes."""
-        workers, memory, shares = team(), 0, 1 if tasks < 2 or caller.alone else min(tasks, team_size())
-        if scratch:
-            scratch = -(-scratch // 128) * 128
-            buffer = borrow(scratch * shares)
-            memory = buffer.address
-        job = self.pack(self.address, tasks, shares, memory, scratch, *arguments)
+        workers, shares = team(), 1 if tasks < 2 or caller.alone else min(tasks, team_size())
+        memory, each = caller.room(scratch, shares) if scratch else (None, 0)
+        job = self.pack(self.address, tasks, shares, memory.address if memory else 0, each, *arguments)
         (workers.lead if tasks > 1 else workers.lead_briefly)(workers.board, job)

@@ -21,6 +21,7 @@ from .instructions import INT32, INT64, LANES, VECTOR, Builder, Value
 
 Typed = Any  # a Numba type while an intrinsic is being typed
 inline = intrinsic(prefer_literal=True)
+RUN = 8
 
 
 class Vector(types.Type):
@@ -76,6 +77,13 @@ def address_of(_: Any, pointer: Typed) -> Any:
 
 
 @inline
+def opaque(_: Any, index: Typed) -> Any:
+    """The same number, hidden from LLVM. It would unroll a short loop 16 times, and be slow to enter and to compile."""
+    unchanged = ir.FunctionType(INT64, [INT64])
+    return emits(INDEX, INDEX)(lambda builder, index: builder.asm(unchanged, "", "=r,0", [index], side_effect=False))
+
+
+@inline
 def on_stack(_: Any, count: Typed) -> Any:
     """Room for a constant number of integers."""
     return emits(Integers, count)(lambda builder, _: cgutils.alloca_once(builder, INT64, count.literal_value))
@@ -92,8 +100,25 @@ def unpack(_: Any, table: Typed, at: Typed, count: Typed) -> Any:
     return emit
 
 
+@inline
+def store_run(_: Any, table: Typed, at: Typed, start: Typed, step: Typed) -> Any:
+    """table[at + i] = start + i · step, for i < RUN."""
+
+    @emits(types.void, Integers, INDEX, INDEX, INDEX)
+    def emit(builder: Builder, table: Value, at: Value, start: Value, step: Value) -> None:
+        steps = builder.mul(instructions.spread(builder, step, RUN), ir.VectorType(INT64, RUN)(list(range(RUN))))
+        words = builder.add(instructions.spread(builder, start, RUN), steps)
+        instructions.store_whole(builder, [words], [_offset(builder, table, at)])
+
+    return emit
+
+
 def _offset(builder: Builder, pointer: Value, at: Value, extra: int = 0) -> Value:
     return builder.gep(builder.gep(pointer, [at]), [INT64(extra)])
+
+
+def _row(builder: Builder, pointer: Value, at: Value, vectors: int) -> list[Value]:
+    return [instructions.load(builder, _offset(builder, pointer, at, v * LANES)) for v in range(vectors)]
 
 
 def _every(builder: Builder, pointer: Value, at: Value, step: Value, count: int) -> list[Value]:
@@ -127,7 +152,7 @@ def transpose(
         square = [instructions.load(builder, line(source, i, source_step)) for i in taken]
         for i, vector in enumerate(instructions.transpose(builder, square)):
             with builder.if_then(builder.icmp_signed("<", INT64(i), columns), likely=True):
-                instructions.store(builder, vector, line(target, INT64(i), step), INT64(LANES))
+                instructions.store_whole(builder, [vector], [line(target, INT64(i), step)])
 
     return emit
 
@@ -136,7 +161,7 @@ def transpose(
 def store(_: Any, vector: Typed, pointer: Typed, at: Typed, count: Typed) -> Any:
     @emits(types.void, VECTOR_TYPE, Floats, INDEX, INDEX)
     def emit(builder: Builder, vector: Value, pointer: Value, at: Value, count: Value) -> None:
-        instructions.store(builder, vector, _offset(builder, pointer, at), count)
+        instructions.store(builder, [vector], [_offset(builder, pointer, at)], count)
 
     return emit
 
@@ -243,12 +268,8 @@ def load_tile(_: Any, rows: Typed, vectors: Typed) -> Any:
 
     @emits(Tile(rows.count, vectors.literal_value), rows, vectors)
     def emit(builder: Builder, rows: Value, _: Value) -> Value:
-        starts = [
-            builder.gep(row, [INT64(v * LANES)])
-            for row in cgutils.unpack_tuple(builder, rows)
-            for v in range(vectors.literal_value)
-        ]
-        return cgutils.pack_array(builder, [instructions.load(builder, start) for start in starts])
+        lines = (_row(builder, row, INT64(0), vectors.literal_value) for row in cgutils.unpack_tuple(builder, rows))
+        return cgutils.pack_array(builder, [vector for line in lines for vector in line])
 
     return emit
 
@@ -260,7 +281,7 @@ def accumulate(_: Any, tile: Typed, rows: Typed, k: Typed, right: Typed, at: Typ
 
     @emits(tile, tile, rows, INDEX, Floats, INDEX, paired)
     def emit(builder: Builder, totals: Value, rows: Value, k: Value, right: Value, at: Value, _: Value) -> Value:
-        columns = [instructions.load(builder, _offset(builder, right, at, v * LANES)) for v in range(tile.vectors)]
+        columns = _row(builder, right, at, tile.vectors)
         for r, row in enumerate(cgutils.unpack_tuple(builder, rows)):
             left = instructions.spread(builder, builder.load(builder.gep(row, [k])))
             for i, column in enumerate(columns, r * tile.vectors):
@@ -273,14 +294,14 @@ def accumulate(_: Any, tile: Typed, rows: Typed, k: Typed, right: Typed, at: Typ
 
 @inline
 def accumulate_lanes(_: Any, tile: Typed, rows: Typed, k: Typed, right: Typed, at: Typed) -> Any:
-    """tile[r, c] + rows[r][k + c] · right[at + c], for a tile of one vector: the step of a depthwise convolution."""
+    """tile[r, c] + rows[r][k + c] · right[at + c]: the step of a depthwise convolution."""
 
     @emits(tile, tile, rows, INDEX, Floats, INDEX)
     def emit(builder: Builder, totals: Value, rows: Value, k: Value, right: Value, at: Value) -> Value:
-        column = instructions.load(builder, _offset(builder, right, at))
-        lefts = [instructions.load(builder, _offset(builder, row, k)) for row in cgutils.unpack_tuple(builder, rows)]
-        pairs = zip(lefts, cgutils.unpack_tuple(builder, totals))
-        return cgutils.pack_array(builder, [instructions.multiply_add(builder, a, column, total) for a, total in pairs])
+        columns = _row(builder, right, at, tile.vectors) * tile.rows
+        lefts = [x for row in cgutils.unpack_tuple(builder, rows) for x in _row(builder, row, k, tile.vectors)]
+        terms = zip(lefts, columns, cgutils.unpack_tuple(builder, totals))
+        return cgutils.pack_array(builder, [instructions.multiply_add(builder, *each) for each in terms])
 
     return emit
 
@@ -291,7 +312,7 @@ def add_to_rows(_: Any, tile: Typed, row: Typed, at: Typed) -> Any:
 
     @emits(tile, tile, Floats, INDEX)
     def emit(builder: Builder, totals: Value, row: Value, at: Value) -> Value:
-        columns = [instructions.load(builder, _offset(builder, row, at, v * LANES)) for v in range(tile.vectors)]
+        columns = _row(builder, row, at, tile.vectors)
         pairs = zip(cgutils.unpack_tuple(builder, totals), columns * tile.rows)
         return cgutils.pack_array(builder, [builder.fadd(*pair) for pair in pairs])
 
@@ -304,19 +325,18 @@ def store_tile(_: Any, tile: Typed, rows: Typed, at: Typed, count: Typed) -> Any
 
     @emits(types.void, tile, rows, INDEX, INDEX)
     def emit(builder: Builder, totals: Value, rows: Value, at: Value, count: Value) -> None:
-        def store_columns(count: Value) -> None:
-            for r, row in enumerate(cgutils.unpack_tuple(builder, rows)):
-                for v in range(tile.vectors):
-                    vector, left = builder.extract_value(totals, r * tile.vectors + v), v * LANES
-                    instructions.store(
-                        builder, vector, _offset(builder, row, at, left), builder.sub(count, INT64(left))
-                    )
-
-        width = INT64(tile.vectors * LANES)
-        with builder.if_else(builder.icmp_signed(">=", count, width), likely=True) as (whole, part):
+        vectors, lines, across = (
+            cgutils.unpack_tuple(builder, totals),
+            cgutils.unpack_tuple(builder, rows),
+            tile.vectors,
+        )
+        targets = [_offset(builder, line, at, v * LANES) for line in lines for v in range(across)]
+        with builder.if_else(builder.icmp_signed(">=", count, INT64(across * LANES)), likely=True) as (whole, part):
             with whole:
-                store_columns(width)
+                instructions.store_whole(builder, vectors, targets)
             with part:
-                store_columns(count)
+                for v in range(across):
+                    left = builder.sub(count, INT64(v * LANES))
+                    instructions.store(builder, vectors[v::across], targets[v::across], left)
 
     return emit
