@@ -52,12 +52,14 @@ def in_turns(function, engines, *arguments, rounds=3):
 
 def median_seconds(action, seconds, least=3):
     """After two calls to warm up."""
-    times = []
-    while len(times) < 2 + least or sum(times[2:]) < seconds:
+    action(), action()
+    times, total = [], 0
+    while len(times) < least or total < seconds:
         start = time.perf_counter()
         action()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[2:])
+        total += times[-1]
+    return statistics.median(times)
 
 
 def peak_megabytes():

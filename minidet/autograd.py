@@ -109,9 +109,11 @@ def gradients(root: Node, seed: Array, retain_graph: bool) -> Iterator[tuple[Nod
             if share.shape != parent.shape:
                 raise ValueError(f"{op.name} gave a gradient of shape {share.shape} for an input of {parent.shape}")
             inspect(op, "backward", share)
-            if parent not in grads:
+            if parent in grads:
+                grads[parent] = _add(grads[parent], share)
+            else:
+                grads[parent] = share
                 heapq.heappush(waiting, parent)
-            grads[parent] = _add(grads.get(parent), share)
         if not retain_graph:
             node.op = _freed(op.name)
 
@@ -123,7 +125,7 @@ def backward(root: Node, seed: Array, retain_graph: bool = False) -> None:
         if node.keeps_grad:
             if grad in owned:  # `add` hands one array to both its inputs, but each .grad must be an array of its own
                 (grad,) = grad.backend.map(identity, grad)
-            node.grad = _add(node.grad, grad)
+            node.grad = _add(node.grad, grad) if node.grad else grad
             owned.add(grad)
 
 
@@ -131,11 +133,10 @@ class AddGradients(Op):
     """A value that was used twice gets the sum of both gradients."""
 
 
-def _add(total: Array | None, grad: Array) -> Array:
-    if total is not None:
-        (grad,) = grad.backend.map(operator.add, total, grad)
-        inspect(AddGradients(), "backward", grad)
-    return grad
+def _add(total: Array, grad: Array) -> Array:
+    (total,) = grad.backend.map(operator.add, total, grad)
+    inspect(AddGradients(), "backward", total)
+    return total
 
 
 class Handle(ExitStack):

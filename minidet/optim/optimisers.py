@@ -49,10 +49,11 @@ class Optimizer:
                     self.update(grad.data, changing, settings)
 
     def _check_devices(self, parameter: Tensor, lr: float | Tensor) -> None:
-        if any((x.device, x.dtype) != (parameter.device, parameter.dtype) for x in self.state[parameter]):
+        own = parameter.data
+        if any(x.data.backend is not own.backend or x.data.dtype != own.dtype for x in self.state[parameter]):
             raise RuntimeError("a parameter has been moved since its optimiser was made: move it first")
         if isinstance(lr, Tensor):
-            check_compatible("the learning rate", lr.data, parameter.data)
+            check_compatible("the learning rate", lr.data, own)
 
     def update(self, grad: Array, changing: list[Array], group: Group) -> None:
         """`changing` is the parameter, then its memory, then its counts."""

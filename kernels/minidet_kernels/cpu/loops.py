@@ -3,7 +3,9 @@
 A task is a block of rows and columns. Vectors run along the columns, and the other axes pick the task.
 """
 
+import ctypes
 import math
+import struct
 from collections.abc import Sequence
 from typing import Literal
 
@@ -37,7 +39,8 @@ class Plan:
         self.is_flat = columns.reduced if outputs else rows.extent == 1  # its columns are not channels
         self.tasks = math.prod(loop.extent for loop in nest[:-2])
         self.table = np.array(words, np.int64)
-        self.address = self.table.ctypes.data
+        self.address, self.pointer = self.table.ctypes.data, self.table.ctypes.data_as(ctypes.c_void_p)
+        self.pack = struct.Struct(f"{len(steps[0])}q").pack  # the operands' addresses
 
 
 def plan_map(loops: Sequence[Loop]) -> Plan:

@@ -107,15 +107,19 @@ def kernel_for(program: Program, plan: Plan, running: int = 0) -> Kernel:
 
 
 def run(kernel: Kernel, plan: Plan, operands: Sequence[Operand], more_addresses: Sequence[int] = ()) -> None:
-    table, numbers = array("q"), []
+    addresses, numbers = [], []
     for x in operands:
         if isinstance(x, Array):
-            table.append(x.storage.address)
+            addresses.append(x.storage.address)
         else:
             numbers.append(number := array("f", (x,)))
-            table.append(number.buffer_info()[0])
-    table.extend(more_addresses)
-    kernel.launch(plan.tasks, plan.address, table.buffer_info()[0])
+            addresses.append(number.buffer_info()[0])
+    table = plan.pack(*addresses, *more_addresses)
+    if plan.tasks == 1:  # a small op would spend longer on a launch than on its work
+        kernel.only_task(None, None, plan.pointer, table)
+    else:
+        words = array("q", table)
+        kernel.launch(plan.tasks, plan.address, words.buffer_info()[0])
 
 
 @lru_cache(maxsize=8192)

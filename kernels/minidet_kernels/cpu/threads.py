@@ -211,6 +211,11 @@ class Kernel:
     def address(self) -> int:
         return machine_code(self.function, self.variant)
 
+    @cached_property
+    def only_task(self) -> Callable[..., None]:
+        """The function itself, which keeps the GIL. It takes None for 0, and pointers as c_void_p or bytes."""
+        return ctypes.PYFUNCTYPE(None)(self.address)
+
     def launch(self, tasks: int, *arguments: int, scratch: int = 0) -> None:
         """Run tasks 0 to `tasks` − 1. Pointers are given as addresses, and `scratch` in bytes."""
         workers, shares = team(), 1 if tasks < 2 or caller.alone else min(tasks, team_size())

@@ -22,8 +22,8 @@ from .vectors import as_floats, as_integers, copy_floats, load, store, unpack
 CHUNK = 128  # pixels. With a slab's sides, that keeps both copies and the slab in the L2 cache
 SLAB_ROWS, SLAB_COLUMNS = 264, 256
 A_ROOM = pitch(SLAB_ROWS + max(TILE_ROWS.values()) + LANES)  # a slab is rounded up to whole tiles
-TASKS = 32
-MIN_PART = 768  # pixels: fewer would spend more on adding the parts than they gain
+TASKS, LEAST_TASKS = 32, 4
+MIN_PART = 384  # pixels: fewer would spend more on adding the parts than they gain
 
 
 @cache
@@ -133,9 +133,12 @@ class Correlation:
         inputs, outputs = x_shape[1] // groups, grad_shape[1] // groups
         columns = len(taps) * inputs
         vectors = tile_width(columns)
-        down, slab_rows = _slabs(outputs, SLAB_ROWS, TILE_ROWS[vectors])
-        across, slab_columns = _slabs(columns, SLAB_COLUMNS, vectors * LANES)
-        parts = max(1, min(-(-TASKS // (groups * down * across)), pixels // MIN_PART))
+        for shrink in (1, 2, 4):  # small slabs copy more, so they are only for when there would be too few tasks
+            down, slab_rows = _slabs(outputs, SLAB_ROWS // shrink, TILE_ROWS[vectors])
+            across, slab_columns = _slabs(columns, SLAB_COLUMNS // shrink, vectors * LANES)
+            parts = max(1, min(-(-TASKS // (groups * down * across)), pixels // MIN_PART))
+            if parts * groups * down * across >= LEAST_TASKS:
+                break
         parts = -(-pixels // (part_pixels := max(1, -(-pixels // parts)))) or 1
         in_place = _spreads_well(grad_shape[1]), _spreads_well(x_shape[1]) and window == Window((1, 1))
         if paired:
