@@ -91,6 +91,7 @@ def multiply_kernel(vectors: int, depthwise: bool, paired: bool) -> Kernel:
                         if not paired and tap_count and pixel + 3 * rows <= count:
                             if depthwise:
                                 fetch_pixels(found, ahead, left, left + 1)
+                                fetch_pixels(found, ahead + block, left, left + 1)  # and the targets
                             elif panel == first_panel:
                                 fetch_pixels(found, ahead, 0, inputs)
                         tile = zero_tile(rows, vectors)

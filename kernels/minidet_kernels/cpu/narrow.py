@@ -20,8 +20,8 @@ from .vectors import as_floats, load, opaque, store, unpack
 BLOCK = 128  # pixels that are located at once
 TASK_PIXELS = 1024
 POINT = 1, 1, 0, 1  # a window's size, stride, padding and dilation along an axis that it does not span
-# In the time of a multiplication: to find a tap, for each output; to unfold a run, or fold a number; and a launch.
-TAP_COST, MOVE_COST, LAUNCH_COST = 4, 5 * LANES, 1e6
+# In the time of a multiplication: to find a tap, for each output; to unfold a run, and to fold a number; and a launch.
+TAP_COST, MOVE_COSTS, LAUNCH_COST = 3, (15 * LANES, 10 * LANES), 1e6
 
 
 @Kernel
@@ -97,8 +97,10 @@ class Narrow:
         depth, columns = (inputs, outputs // groups)[:: -1 if backward else 1]
         steps = x_shape[0] * math.prod(window.positions(x_shape[2:])) * math.prod(size) * groups
         ends = (self.inputs, self.outputs)[:: -1 if backward else 1]
-        moves = [math.prod(end.wide) / (1 if folds else end.run) for folds, end in enumerate(ends) if end]
-        return steps * (depth + TAP_COST) * padded_cost(columns) + sum(MOVE_COST * n + LAUNCH_COST for n in moves)
+        moves = [
+            MOVE_COSTS[folds] * math.prod(end.wide) / (1 if folds else end.run) for folds, end in enumerate(ends) if end
+        ]
+        return steps * (depth + TAP_COST) * padded_cost(columns) + sum(moves) + LAUNCH_COST * len(moves)
 
 
 def best_narrow(
