@@ -36,7 +36,7 @@ class Plan:
             words += [loop.extent, *loop_steps]
         self.access = tuple(ACCESS.get(step, "strided") for step in columns.steps)
         self.columns = columns.extent
-        self.is_flat = columns.reduced if outputs else rows.extent == 1  # its columns are not channels
+        self.is_flat = columns.reduced if outputs else rows.extent == 1  # long rows, whose tails cost little
         self.tasks = math.prod(loop.extent for loop in nest[:-2])
         self.table = np.array(words, np.int64)
         self.address, self.pointer = self.table.ctypes.data, self.table.ctypes.data_as(ctypes.c_void_p)

@@ -94,15 +94,18 @@ def _read(builder: Builder, access: Access, line: Value, step: Value, column: Va
             return instructions.gather(builder, builder.gep(line, [builder.mul(column, step)]), step, lanes)
 
 
-def kernel_for(program: Program, plan: Plan, running: int = 0) -> Kernel:
+def kernel_for(program: Program, plan: Plan, running: int = 0, is_image: bool = False) -> Kernel:
     """A series is a long chain of dependent steps, and so is a running result.
 
-    On narrow vectors, several side by side hide each other's waits. Channels choose how many, but an image's size
-    must not: a new size should compile nothing.
+    On narrow vectors, several side by side hide each other's waits. An image's channels may choose how many, but no
+    other extent: a new size should compile nothing.
     """
     access, step = plan.access[: program.arity - running], LANES
     if LANES < 16 and "strided" not in access and (running or any(name in SERIES for name, *_ in program.steps)):
-        step = 4 * LANES if plan.is_flat else max(LANES, math.gcd(plan.columns, 4 * LANES))
+        if plan.is_flat:
+            step = 4 * LANES
+        elif is_image:
+            step = max(LANES, math.gcd(plan.columns, 4 * LANES))
     return compile_program(program, access, running, step)
 
 
@@ -127,7 +130,7 @@ def _prepare_map(formula: Formula, shapes: tuple[Shape, ...], out: Shape) -> tup
     program, shape = trace(formula, len(shapes)), np.broadcast_shapes(*shapes, out)
     steps = [broadcast_steps(each, shape) for each in shapes] + [strides(shape)] * len(program.outputs)
     plan = plan_map(merged_loops(shape, steps))
-    return kernel_for(program, plan), plan, shape, len(program.outputs)
+    return kernel_for(program, plan, is_image=len(shape) == 4), plan, shape, len(program.outputs)
 
 
 def map_formula(backend: Backend, formula: Formula, *operands: Operand, out: Sequence[Array] = ()) -> Sequence[Array]:

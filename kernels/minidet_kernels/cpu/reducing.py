@@ -84,7 +84,7 @@ class Reduction:
 
         steps = [broadcast_steps(operand, shape) for operand in shapes]
         self.plan, partial, remaining = plan_reduce(shape, steps, axes, outputs * each, combine is not add)
-        self.kernel = kernel_for(trace(fold, arity + outputs * each), self.plan, outputs * each)
+        self.kernel = kernel_for(trace(fold, arity + outputs * each), self.plan, outputs * each, len(shape) == 4)
         self.size, (self.kept, self.dropped) = math.prod(partial), reduced_shapes(shape, axes)
 
         # One output's running results. Their last axis may be padded to whole vectors.
