@@ -10,6 +10,7 @@ A and G evaluate, and B interpolates. The points are 0, some pairs ±p, and infi
 At stride 2, a filter of 3 taps is one of 2 taps over the even inputs, plus its middle tap times each odd input.
 """
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
@@ -36,6 +37,13 @@ class Scheme(NamedTuple):
     def points(self) -> int:
         """A whole patch's multiplications. It has as many inputs."""
         return (self.stride * (self.m - 1) + 3) ** 2
+
+    @property
+    def weights(self) -> list[int]:
+        """Which transformed weight each point is multiplied by. At stride 2, all odd inputs share the middle tap."""
+        side = 2 * len(self.pairs) + 1 + self.stride
+        along = [min(i, side - 1) for i in range(math.isqrt(self.points))]
+        return [row * side + column for row in along for column in along]
 
 
 SCHEMES = [Scheme(stride, pairs) for stride in (1, 2) for pairs in ((1.0,), (0.625, 1.5))]
@@ -101,7 +109,7 @@ def transform(name: str, scheme: Scheme) -> Program:
     if scheme.stride == 2:
         formulas = {
             "input": (lambda x: b_t(x[::2]) + x[1::2], n + m),
-            "weight": (lambda w: g(w[::2]) + w[1:2] * m, 3),
+            "weight": (lambda w: g(w[::2]) + w[1:2], 3),
             "output": (lambda y: tuple(map(operator.add, a_t(y[:n]), y[n:])), n + m),
             "output gradient": (lambda dy: a(dy) + dy, m),
             "weight gradient": (lambda dw: _interleaved(g_t(dw[:n]), [_dot([1] * m, dw[n:])]), n + m),

@@ -64,7 +64,7 @@ def panel_product(vectors: int, paired: bool = False) -> Any:
 
 
 class Steps(NamedTuple):
-    """For a product at each point of a Winograd patch. In elements."""
+    """For a product at each point of a Winograd patch, in elements. Then comes which B each point takes."""
 
     panels: int
     panels_a_task: int
@@ -99,7 +99,7 @@ def products_kernel(vectors: int) -> Kernel:
         panels, panels_a_task, a_point, a_row, a_depth, b_point, b_panel, b_depth, c_point, c_row = unpack(steps, 0, 10)
         point, first = divmod(task, -(-panels // panels_a_task))
         for panel in range(first * panels_a_task, min((first + 1) * panels_a_task, panels)):
-            left, right = a + 4 * point * a_point, b + 4 * (point * b_point + panel * b_panel)
+            left, right = a + 4 * point * a_point, b + 4 * (steps[10 + point] * b_point + panel * b_panel)
             result = as_floats(c + 4 * (point * c_point + panel * width))
             operands = as_floats(left), a_row, a_depth, as_floats(right), b_depth, result, c_row
             fetched = (ahead + panel * size, size) if ahead else (right + 4 * b_panel, 4 * b_panel)

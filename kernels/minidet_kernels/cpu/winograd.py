@@ -52,9 +52,12 @@ def best_scheme(
         if scheme is None:
             return 9 * math.prod(y_shape) * inputs * (PAIRED_COST if paired else 1)
         patches = x_shape[0] * math.prod(patch_grid(y_shape, dilation, scheme.m))
-        shared = 4 * scheme.points * inputs * outputs > OWN_WEIGHT_BYTES
+        weights = (len(set(scheme.weights)) if constant else scheme.points) * inputs * outputs
+        shared = 4 * weights > OWN_WEIGHT_BYTES
         images = IMAGE_COSTS[shared] * patches * (round_up(inputs, 16) + round_up(outputs, 16))
-        return scheme.points * (images + (patches + WEIGHT_COSTS[not constant]) * inputs * outputs) + LAUNCH_COST
+        return (
+            scheme.points * (images + patches * inputs * outputs) + WEIGHT_COSTS[not constant] * weights + LAUNCH_COST
+        )
 
     return min([None, *(scheme for scheme in SCHEMES if scheme.stride == window.stride[0])], key=cost)
 
@@ -106,10 +109,18 @@ def correlate_own(task: int, scratch: int, plan: Integers, x: int, grad: int, su
 
 
 class Plan:
-    """What both products share. `columns` is the number of channels that vectors run along."""
+    """What both products share. `columns` is the number of channels that vectors run along, and `weights` that of
+    the transformed weight matrices."""
 
     def __init__(
-        self, x_shape: Shape, y_shape: Shape, window: Window, scheme: Scheme, columns: int, backward: bool = False
+        self,
+        x_shape: Shape,
+        y_shape: Shape,
+        window: Window,
+        scheme: Scheme,
+        columns: int,
+        weights: int,
+        backward: bool = False,
     ) -> None:
         """With `backward`, x is the output's gradient and y the input's: their patches swap their spacing."""
         dilation, order = window.dilation[0], -1 if backward else 1
@@ -125,7 +136,7 @@ class Plan:
         self.rows, self.width = TILE_ROWS[vectors], vectors * LANES
         self.kernel, self.panels = products_kernel(vectors), -(-columns // self.width)
 
-        weight_bytes = 4 * self.points * x_shape[1] * y_shape[1]
+        weight_bytes = 4 * weights * x_shape[1] * y_shape[1]
         least_own = LEAST_OWN * (1 + (weight_bytes > 2 << 20))  # each wave reads all the weights
         self.own = weight_bytes <= OWN_WEIGHT_BYTES and self.patches >= 4 * least_own
         size, least = (OWN_BYTES, least_own) if self.own else (SHARED_BYTES, LEAST_SHARED)
@@ -149,18 +160,22 @@ class Convolution(Plan):
     """With `backward`, the input gradient: the same weights, transposed and turned half a circle."""
 
     def __init__(self, x_shape: Shape, y_shape: Shape, window: Window, scheme: Scheme, backward: bool) -> None:
-        super().__init__(x_shape, y_shape, window, scheme, y_shape[1], backward)
+        weights = len(set(scheme.weights))
+        super().__init__(x_shape, y_shape, window, scheme, y_shape[1], weights, backward)
         self.shape, inputs, outputs = y_shape, x_shape[1], y_shape[1]
         self.form, self.depth, size = (scheme, backward), inputs, inputs * self.width
         steps, taps = ((9 * outputs, 1, outputs), range(8, -1, -1)) if backward else ((1, 9 * inputs, inputs), range(9))
         self.layout = Table([(self.panels, self.width, inputs, outputs, 9, 0, *steps), taps])
         point = pitch(self.panels * size)
-        self.packed_bytes, self.weight_bytes = 4 * 9 * self.panels * size, 4 * self.points * point
+        self.packed_bytes, self.weight_bytes = 4 * 9 * self.panels * size, 4 * weights * point
         self.of_weights = Transform("weight", scheme, Side(4 * 9 * size, 4 * size), Side(4 * size, 4 * point), size)
         a, c = self.inputs, Matrices(self.points, self.wave, self.panels * self.width)
         self.outputs, self.of_outputs = c, Transform(self.prefix + "output", scheme, c.side, self.y, outputs)
         self.steps = Table(
-            [Steps(self.panels, self.panels_a_task, a.point, a.row, 1, point, size, self.width, c.point, c.row)]
+            [
+                Steps(self.panels, self.panels_a_task, a.point, a.row, 1, point, size, self.width, c.point, c.row),
+                scheme.weights,
+            ]
         )
         self.span = self.wave * -(-len(self.waves) // 64)
         transforms = self.of_inputs.table.address, self.of_outputs.table.address
@@ -199,7 +214,7 @@ class WeightGradient(Plan):
     """At each point, (output channels × patches) times (patches × input channels)."""
 
     def __init__(self, x_shape: Shape, y_shape: Shape, window: Window, scheme: Scheme) -> None:
-        super().__init__(x_shape, y_shape, window, scheme, x_shape[1])
+        super().__init__(x_shape, y_shape, window, scheme, x_shape[1], scheme.points)
         inputs, outputs = x_shape[1], y_shape[1]
         self.shape, padded = (outputs, inputs, 3, 3), round_up(outputs, self.rows)
         a, b = Matrices(self.points, self.wave, padded), self.inputs
@@ -207,7 +222,10 @@ class WeightGradient(Plan):
         self.matrices, self.of_grads = (a, b, c), Transform("output gradient", scheme, self.y, a.side, outputs)
         self.of_sums = Transform("weight gradient", scheme, c.side, Side(4 * 9 * inputs, 4 * inputs), inputs)
         self.steps = Table(
-            [Steps(self.panels, self.panels_a_task, a.point, 1, a.row, b.point, self.width, b.row, c.point, c.row)]
+            [
+                Steps(self.panels, self.panels_a_task, a.point, 1, a.row, b.point, self.width, b.row, c.point, c.row),
+                range(self.points),
+            ]
         )
         span = self.wave * max(-(-len(self.waves) // PARTS), min(4, len(self.waves) // 2), 1)
         self.part_count = -(-self.patches // span)
