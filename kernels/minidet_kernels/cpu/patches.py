@@ -14,7 +14,20 @@ from .polynomials import SCHEMES, Scheme, transform
 from .products import pitch
 from .taps import Table, zero_pixel
 from .threads import Kernel, call
-from .vectors import INDEX, Typed, address_of, as_floats, as_integers, emits, inline, listed, on_stack, spaced, unpack
+from .vectors import (
+    INDEX,
+    Typed,
+    address_of,
+    as_floats,
+    as_integers,
+    emits,
+    inline,
+    listed,
+    on_stack,
+    opaque,
+    spaced,
+    unpack,
+)
 
 HALF_BYTES = 40 << 10  # room for a half-transformed patch, which should stay in the L1 cache
 SIDE_WORDS = 10
@@ -37,23 +50,39 @@ class Side(NamedTuple):
 
 
 @helper
-def locate_patch(found: Integers, side: Integers, at: int, size: int, first: int, i: int, array: int, off: int) -> None:
+def measure_patch(offsets: Integers, side: Integers, at: int, size: int) -> None:
+    """How far each point of a patch lies from its first."""
+    patch_bytes, point_bytes, _, width, _, _, _, dilation = unpack(side, at, 8)
+    point = 0
+    while point < size * size:
+        offsets[point] = point * point_bytes or (point // size * width + point % size) * dilation * patch_bytes
+        point = opaque(point + 1)
+
+
+@helper
+def locate_patch(
+    found: Integers, offsets: Integers, side: Integers, at: int, size: int, first: int, i: int, array: int, off: int
+) -> None:
     """The addresses of patch first + i, or `off` beyond the image. Any other array starts at patch `first`."""
     patch_bytes, point_bytes, height, width, down, across, step, dilation, top, left = unpack(side, at, SIDE_WORDS)
-    if point_bytes:
-        for point in range(size * size):
-            found[point] = array + i * patch_bytes + point * point_bytes
-        return
-    line, column = divmod(first + i, across)
-    image, row = divmod(line, down)
-    if dilation > 1:
-        top, left = top - row % dilation * (step - 1), left - column % dilation * (step - 1)
-    for r in range(size):
-        y = top + row * step + r * dilation
-        start, limit = array + (image * height + y) * width * patch_bytes, width if 0 <= y < height else 0
-        for c in range(size):
-            x = left + column * step + c * dilation
-            found[r * size + c] = start + x * patch_bytes if (x >= 0) & (x < limit) else off
+    if not point_bytes:
+        line, column = divmod(first + i, across)
+        image, row = divmod(line, down)
+        top, left = top + row * step, left + column * step
+        if dilation > 1:
+            top, left = top - row % dilation * (step - 1), left - column % dilation * (step - 1)
+        i = (image * height + top) * width + left
+    for point in range(size * size):
+        found[point] = array + i * patch_bytes + offsets[point]
+    reach = (size - 1) * dilation
+    if not point_bytes and (top < 0 or left < 0 or top + reach >= height or left + reach >= width):
+        for k in range(size):
+            if not 0 <= top + k * dilation < height:
+                for c in range(size):
+                    found[k * size + c] = off
+            if not 0 <= left + k * dilation < width:
+                for r in range(size):
+                    found[r * size + k] = off
 
 
 @cache
@@ -96,9 +125,16 @@ def transform_kernel(name: str, scheme: Scheme) -> Kernel:
     ) -> None:
         (_, channels, zero), half, nowhere = unpack(table, 0, 3), as_floats(scratch), scratch + HALF_BYTES
         sources, targets, added = on_stack(source_points), on_stack(target_points), as_floats(bias or zero)
+        source_offsets, target_offsets = on_stack(source_points), on_stack(target_points)
+        source_side, target_side = (
+            (table, np.int64(3), np.int64(before)),
+            (table, np.int64(3 + SIDE_WORDS), np.int64(after)),
+        )
+        measure_patch(source_offsets, *source_side)
+        measure_patch(target_offsets, *target_side)
         for i in range(task * share, min((task + 1) * share, count)):
-            locate_patch(sources, table, np.int64(3), np.int64(before), first, i, source, zero)
-            locate_patch(targets, table, np.int64(3 + SIDE_WORDS), np.int64(after), first, i, target, nowhere)
+            locate_patch(sources, source_offsets, *source_side, first, i, source, zero)
+            locate_patch(targets, target_offsets, *target_side, first, i, target, nowhere)
             for left in range(0, channels, chunk):
                 width = min(chunk, channels - left)
                 for column in range(before):
