@@ -64,6 +64,7 @@ def _spelled_out(model: str, **settings: Any) -> dict[str, Any]:
     defaults = choose("model", model, MODELS)[1]
     recipe, augmentation, switches = sort_settings(settings, defaults)
     everything = {"model": model} | asdict(recipe) | asdict(augmentation) | asdict(changed(defaults, switches))
+    everything["source_size"] = settings.get("source_size")  # unless given, it is fitted to the data
     return json.loads(json.dumps({name: x for name, x in everything.items() if name not in ("device", "cache_gb")}))
 
 

@@ -37,6 +37,8 @@ def test_an_ablation_trains_each_variant_and_carries_on(minidet, few_faces):
     assert Path("a/1-se-true-box-loss-eiou/seed-1/best.safetensors").read_bytes() == alone.weights.read_bytes()
     status, _, err = minidet(*command, "--set", "lr=0.1")
     assert status == 1 and "with another lr" in err
+    status, _, err = minidet(*command, "--set", "source_size=128")  # the usual one, which is then not fitted
+    assert status == 1 and "with another source_size" in err
 
 
 @pytest.mark.parametrize(
