@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 Shape = tuple[int, ...]
+Shapes = tuple[Shape | None, ...]  # of operands: None for a number, which is not a 0-d array
 Pair = tuple[int, int]  # along the height, along the width
 Region = tuple[range, ...]  # the indices taken along each axis
 Formula = Callable[..., Any]  # arithmetic and `maths` on single numbers; returns one value or a tuple of them
@@ -91,8 +92,8 @@ def _deviation(x: Any, mean: Any, share: Any) -> Any:
     return (x - mean) ** 2 * share
 
 
-def shapes_of(operands: Sequence[Operand]) -> tuple[Shape, ...]:
-    return tuple([x.shape if isinstance(x, Array) else () for x in operands])
+def shapes_of(operands: Sequence[Operand]) -> Shapes:
+    return tuple([x.shape if isinstance(x, Array) else None for x in operands])
 
 
 def whole(shape: Shape) -> Region:

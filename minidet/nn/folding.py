@@ -1,4 +1,4 @@
-"""A model for detection alone: batch norm is folded into the weights, and those are declared constant."""
+"""A model for detection alone: batch norm is folded into constant weights, and activations join their convolutions."""
 
 import copy
 from typing import TypeVar
@@ -43,7 +43,7 @@ def _joined(layer: Module) -> Module:
     if type(layer) is ConvBlock:
         return ActivatedConv(_absorb(layer.conv, layer.norm), layer.norm.activation)
     match layer.layers if type(layer) is Sequential else None:
-        case [conv, Pointwise() as activation] if type(conv) is Conv2d:
+        case [conv, Pointwise() as activation] if type(conv) is Conv2d and not (layer.hooks or conv.hooks):
             return ActivatedConv(conv, activation)
     return layer
 

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minidet_kernels import maths
-from minidet_kernels.interface import Array, Formula, Shape, shapes_of
+from minidet_kernels.interface import Array, Formula, Shape, Shapes, shapes_of
 from minidet_kernels.maths import Value
 from minidet_kernels.tracing import Program, as_tuple, trace
 
@@ -110,10 +110,9 @@ class Rule(NamedTuple):
 
 
 @lru_cache(maxsize=8192)
-def rules(
-    name: str, partials: Formula, shapes: tuple[Shape, ...], *needs_grad: bool
-) -> tuple[list[Rule], tuple[bool, ...]]:
+def rules(name: str, partials: Formula, operands: Shapes, *needs_grad: bool) -> tuple[list[Rule], tuple[bool, ...]]:
     """The rules, and which inputs to save. Tracing the partials shows which they read: `add` saves nothing."""
+    shapes = [each or () for each in operands]
     try:
         shape = np.broadcast_shapes(*shapes)
     except ValueError:
@@ -157,7 +156,7 @@ class Map(Op):
                 shares = self.kernels.map(formula, grad, *saved)
             else:  # an element that was used many times gets the sum of their gradients
                 (total,) = self.kernels.reduce("sum", formula, grad, *saved, axes=axes)
-                shape = self.shapes[targets[0]]
+                shape = self.shapes[targets[0]] or ()
                 shares = [total if total.shape == shape else self.kernels.reshape(total, shape)]
             for i, share in zip(targets, shares):
                 grads[i] = share

@@ -76,3 +76,13 @@ def test_folding_finds_blocks_wherever_a_module_holds_them():
     md.nn.fold(model)
     assert not any(isinstance(module, md.nn.BatchNorm2d) for _, module in model.named_modules())
     assert_close(model(x), expected)
+
+
+@pytest.mark.parametrize("hooked", [False, True])
+def test_folding_joins_a_convolution_with_its_activation_unless_a_hook_would_be_lost(hooked):
+    model, x = md.nn.Sequential(md.nn.Sequential(md.nn.Conv2d(3, 4, 1), md.ops.relu)), md.Tensor(np.ones((1, 3, 2, 2)))
+    if hooked:
+        model.layers[0].layers[0].register_forward_hook(lambda _, __, y: y + 5)
+    before = model(x).numpy()
+    np.testing.assert_allclose(md.nn.fold(model)(x).numpy(), before, rtol=1e-6)
+    assert isinstance(model.layers[0], md.nn.Sequential) == hooked

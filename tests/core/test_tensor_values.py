@@ -97,6 +97,14 @@ def test_nan_is_not_swallowed(function, device):
 
 
 @on_every_device
+@pytest.mark.parametrize("odd", [[np.inf, 1], [-np.inf, 1], [np.inf, -np.inf], [np.nan, 1]], ids=str)
+def test_a_sum_keeps_what_is_not_finite(odd, device):
+    values = np.ones(1000, np.float32)
+    values[[3, 500]] = odd
+    np.testing.assert_equal(Tensor(values, device=device).sum().item(), 998 + odd[0] + odd[1])
+
+
+@on_every_device
 @pytest.mark.parametrize("fused", [False, True])
 def test_batch_norm_with_a_mean_far_larger_than_its_spread(fused, device):
     values = 1e4 + normal(4, 3, 40, 40)

@@ -5,7 +5,10 @@ import math
 from ..interface import Formula
 from ..maths import Value, exp, floor, log, where
 from ..tracing import Symbol
+from .compiling import FEATURES, TRIPLE
 
+FUSES = "+fma" in FEATURES or not TRIPLE.startswith("x86")  # a product is not rounded before it is subtracted
+LN2_HIGH = 355 / 512  # elsewhere, few enough bits that n · LN2_HIGH is exact
 # (eʳ − 1) / r for |r| ≤ ln 2 / 2, interpolated at Chebyshev's points: a term shorter than Taylor's series would be
 EXP_SERIES = (1.0, 0.50000000135, 0.16666505, 0.041666465, 0.0083691485, 0.0013933641)
 ROUNDER = 1.5 * 2**23 + 126  # adding it rounds to a whole n, and leaves the biased exponent of 2ⁿ⁻¹ in the low bits
@@ -22,7 +25,8 @@ def vector_exp(x: Value) -> Value:
     x = where(x > 89, 89, x)
     x = where(x < -87.5, -87.5, x)
     rounded = x * (1 / math.log(2)) + ROUNDER
-    r = x - (rounded - ROUNDER) * math.log(2)  # ln 2 in float32 is off by 2e-9, far less than x's own rounding
+    n = rounded - ROUNDER
+    r = x - n * math.log(2) if FUSES else x - n * LN2_HIGH - n * (math.log(2) - LN2_HIGH)
     a, b, c, d, e, f = (2 * term for term in EXP_SERIES)
     square = r * r  # in pairs of terms, which need not wait for each other
     series = (2 + a * r) + square * ((b + c * r) + square * ((d + e * r) + square * f))

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 
-from ..interface import Array, Backend, Formula, Operand, Shape, identity, shapes_of
+from ..interface import Array, Backend, Formula, Operand, Shape, Shapes, identity, shapes_of
 from ..layout import Move, broadcast_steps, merged_loops, strides
 from ..tracing import Program, trace
 from . import instructions
@@ -126,7 +126,8 @@ def run(kernel: Kernel, plan: Plan, operands: Sequence[Operand], more_addresses:
 
 
 @lru_cache(maxsize=8192)
-def _prepare_map(formula: Formula, shapes: tuple[Shape, ...], out: Shape) -> tuple[Kernel, Plan, Shape, int]:
+def _prepare_map(formula: Formula, operands: Shapes, out: Shape) -> tuple[Kernel, Plan, Shape, int]:
+    shapes = [each or () for each in operands]
     program, shape = trace(formula, len(shapes)), np.broadcast_shapes(*shapes, out)
     steps = [broadcast_steps(each, shape) for each in shapes] + [strides(shape)] * len(program.outputs)
     plan = plan_map(merged_loops(shape, steps))

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..interface import REDUCTIONS, Array, Backend, Formula, Operand, Shape, shapes_of
+from ..interface import REDUCTIONS, Array, Backend, Formula, Operand, Shape, Shapes, shapes_of
 from ..layout import broadcast_steps, is_row_major, reduced_shapes, strides
 from ..maths import Value, maximum
 from ..tracing import as_tuple, trace
@@ -71,7 +71,8 @@ def _loop_table(loops: list[tuple[int, int]]) -> Table:
 class Reduction:
     """The plan for one formula and set of shapes."""
 
-    def __init__(self, kind: str, formula: Formula, shapes: tuple[Shape, ...], axes: Shape) -> None:
+    def __init__(self, kind: str, formula: Formula, operands: Shapes, axes: Shape) -> None:
+        shapes = [each or () for each in operands]
         arity, shape = len(shapes), np.broadcast_shapes(*shapes)
         self.outputs = outputs = len(trace(formula, arity).outputs)
         # A lone sum waits on memory, so its care is free. Several at once, as in batch norm's gradient, are not.

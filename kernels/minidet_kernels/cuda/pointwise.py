@@ -6,15 +6,13 @@ from functools import cache, lru_cache
 import numpy as np
 from numba import cuda
 
-from ..interface import Array, Backend, Formula, Operand, Shape, identity, shapes_of
+from ..interface import Array, Backend, Formula, Operand, Shape, Shapes, identity, shapes_of
 from ..layout import Loop, Move, broadcast_steps, merged_loops, strides
 from ..tracing import Program, trace
 from .dialect import STORE, Operands, narrow
 from .formulas import Access, access_of, evaluator
 from .launching import Function, Launch, blocks_for
 from .nests import Nest, in_fours, nest, offset
-
-Shapes = tuple[Shape | None, ...]  # of operands. None stands for a Python number
 
 
 @cache

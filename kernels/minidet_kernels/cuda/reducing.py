@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from ..interface import REDUCTIONS, Array, Backend, Formula, Operand, Shape, shapes_of
+from ..interface import REDUCTIONS, Array, Backend, Formula, Operand, Shape, Shapes, shapes_of
 from ..layout import Loop, broadcast_steps, merged_loops, reduced_shapes, strides
 from ..maths import maximum
 from ..tracing import Program, trace
@@ -22,7 +22,6 @@ from .dialect import BLOCKS, THREADS, Operands, narrow
 from .formulas import Access, access_of, evaluator, scalar_function
 from .launching import Function, Launch
 from .nests import Divisor, Nest, divide, divisor, in_fours, nest, offset
-from .pointwise import Shapes
 
 LEAST_TERMS, MOST_TERMS = 8, 256  # for a thread: enough to pay for the tree, few enough to add accurately in float32
 
