@@ -122,10 +122,13 @@ class Neck(Module):
         self.widen = [leaky(narrow, 2 * narrow, 3) for narrow in (4 * c, 8 * c, 16 * c)]
 
     def forward(self, fine: Tensor, middle: Tensor, coarse: Tensor) -> list[Tensor]:
+        widen_8, widen_16, widen_32 = self.widen
         coarse = self.five_32(coarse)
+        out_32 = widen_32(coarse)  # it needs the most working memory, so it runs before the finer levels hold theirs
         middle = self.five_16(ops.concat([ops.upsample(self.narrow_32(coarse)), middle], axis=1))
+        out_16 = widen_16(middle)
         fine = self.five_8(ops.concat([ops.upsample(self.narrow_16(middle)), fine], axis=1))
-        return [widen(features) for widen, features in zip(self.widen, (fine, middle, coarse))]
+        return [widen_8(fine), out_16, out_32]
 
 
 class YOLOv3(YOLO):
