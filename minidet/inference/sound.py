@@ -30,7 +30,7 @@ class Sound:
             if track.codec_context.codec.canonical_name in ("aac", "mp3"):
                 self.tracks[track.index] = target.add_stream_from_template(track)
             else:
-                layout = "mono" if track.channels == 1 else "stereo"
+                layout = "mono" if track.codec_context.channels == 1 else "stereo"
                 self.tracks[track.index] = target.add_stream("aac", 48_000, layout=layout, bit_rate=160_000)
                 self.encoded.add(track.index)
         if known:

@@ -34,7 +34,7 @@ def pyav() -> Any:
 
 def open_container(path: Path) -> Any:
     """The path is made absolute, or FFmpeg would take a name such as `12:30.mp4` for a protocol."""
-    return pyav().open(str(path.absolute()), metadata_errors="replace")
+    return pyav().open(str(path.absolute()))
 
 
 class Video(Reader):
@@ -55,14 +55,14 @@ class Video(Reader):
 
     def _frames(self, container: Any) -> Iterator[Frame]:
         stream = container.streams.best("video")
-        if stream is None or stream.codec_context is None:
+        if stream is None or (decoder := stream.codec_context) is None:
             raise InputError(f"{self.path}: it holds no video in a known format")
-        if stream.width * stream.height > MAX_PIXELS:
+        if decoder.width * decoder.height > MAX_PIXELS:
             raise InputError(f"{self.path}: its frames have more than {MAX_PIXELS:,} pixels; scale it down")
-        stream.thread_type, stream.thread_count = "AUTO", codec_threads()
+        decoder.thread_type, decoder.thread_count = "AUTO", codec_threads()
         start = (container.start_time or 0) / 1e6
         self.length, self.sound = stream.frames or None, (self.path, start)
-        self.rate = stream.average_rate or stream.guessed_rate or self.rate
+        self.rate = Fraction(stream.average_rate or stream.guessed_rate or self.rate)
         converter, index, time, duration = pyav().video.reformatter.VideoReformatter(), -1, -math.inf, 0.0
         for index, frame in enumerate(self._decoded(container, stream, start)):
             if index == 0:
@@ -123,7 +123,7 @@ class Video(Reader):
         self._transposed = abs(b) > abs(a)
         across, down = (c, b) if self._transposed else (a, d)
         self._flip = {(True, False): 1, (False, True): 0, (True, True): -1}.get((across < 0, down < 0))
-        self.pixel_shape = (stream.sample_aspect_ratio or Fraction(1)) ** (-1 if self._transposed else 1)
+        self.pixel_shape = Fraction(stream.sample_aspect_ratio or 1) ** (-1 if self._transposed else 1)
 
     def _upright(self, image: np.ndarray) -> np.ndarray:
         image = cv2.transpose(image) if self._transposed else image

@@ -31,7 +31,8 @@ def test_a_phones_video_comes_out_upright_with_its_timing_and_sound(weights, min
 
     def held_upright(_, video):
         video.set_display_rotation(-90)
-        video.options = {"bf": "0"}  # with B-frames at such uneven times, FFmpeg would declare a wrong length
+        # With B-frames at such uneven times, FFmpeg would declare a wrong length.
+        video.codec_context.options = {"bf": "0"}
 
     film("12;30 é.MOV", [stored] * 8, times, sound="aac", prepare=held_upright)
     status, out, _ = minidet("detect", "*.MOV", "--weights", weights, "--size", 128, "--json", "--labels", "--out", "o")
@@ -46,7 +47,8 @@ def test_a_phones_video_comes_out_upright_with_its_timing_and_sound(weights, min
     assert heard(copy) == pytest.approx(heard("12;30 é.MOV"))
     with av.open(copy) as file:
         video = file.streams.video[0]
-        assert (video.codec_context.name, video.pix_fmt, next(file.decode(video)).rotation) == ("h264", "yuv420p", 0)
+        decoder = video.codec_context
+        assert (decoder.name, decoder.pix_fmt, next(file.decode(video)).rotation) == ("h264", "yuv420p", 0)
         assert video.duration * video.time_base == pytest.approx(1.04, abs=1e-3)
     assert Path(copy).read_bytes().index(b"moov") < Path(copy).read_bytes().index(b"mdat")
 
@@ -81,7 +83,7 @@ def test_other_formats_keep_size_colour_timing_and_sound(weights, name, codec, p
     assert kind == ("mp3" if sound == "mp3" else "aac") and abs(begins) < 0.05
     assert (length, pitch) == pytest.approx((1, 440), abs=0.07, rel=0.01)
     with av.open(copy) as file:
-        assert file.streams.video[0].pix_fmt == "yuv420p"
+        assert file.streams.video[0].codec_context.pix_fmt == "yuv420p"
 
 
 @pytest.mark.parametrize(("curve", "kept", "grey"), [(18, 18, 120), (16, 1, 160)])
@@ -97,6 +99,30 @@ def test_hlg_keeps_its_curve_and_hdr10_becomes_ordinary(weights, curve, kept, gr
         frame = next(file.decode(video=0))
         assert (frame.color_trc, file.streams.video[0].sample_aspect_ratio) == (kept, Fraction(4, 3))
         assert frame.to_ndarray(format="bgr24").mean() == pytest.approx(grey, abs=8)
+
+
+def test_wide_pixels_that_are_turned_become_tall(weights):
+    def describe(_, video):
+        video.codec_context.sample_aspect_ratio = Fraction(4, 3)
+        video.set_display_rotation(90)
+
+    film("x.mp4", NOISY[:1], prepare=describe)
+    list(detect("x.mp4", weights, size=32, out="out"))
+    with av.open("out/x.mp4") as file:
+        assert file.streams.video[0].sample_aspect_ratio == Fraction(3, 4)
+
+
+def test_tags_need_not_be_utf8(weights):
+    def tag(file, _):
+        for part in (file, *file.streams):
+            part.metadata["title"] = "cafe au lait"
+
+    film("x.mkv", NOISY[:2], sound="aac", prepare=tag)
+    clean = Path("x.mkv").read_bytes()
+    assert clean.count(b"cafe") == 3
+    Path("x.mkv").write_bytes(clean.replace(b"cafe", b"caf\xe9"))
+    copy = str(list(detect("x.mkv", weights, size=32, out="out"))[-1].saved)
+    assert len(played(copy)[0]) == 2 and heard(copy)[0] == "aac"
 
 
 def test_a_last_frame_that_is_held_keeps_its_time(weights):
