@@ -59,7 +59,8 @@ def detection(options):
             found = in_turns(measure, ["minidet", *peers], name, size, path, precision, rounds=options.rounds)
         times = {engine: [milliseconds for milliseconds, _ in results] for engine, results in found.items()}
         for peer in peers:
-            np.testing.assert_allclose(found["minidet"][0][1], found[peer][0][1], rtol=AGREEMENT[precision])
+            ours, expected = found["minidet"][0][1], found[peer][0][1]
+            np.testing.assert_allclose(ours, expected, rtol=AGREEMENT[precision], equal_nan=False)
             ratio = np.median(np.divide(times[peer], times["minidet"]))
             yield Row(
                 f"One image: {name}, {size}", np.median(times["minidet"]), "ms", peer, np.median(times[peer]), ratio

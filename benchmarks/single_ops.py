@@ -123,7 +123,7 @@ def compared(seed, options):
         (ours, result), (theirs, expected) = (
             np.median([each[name] for each in rounds], axis=0) for rounds in found.values()
         )
-        np.testing.assert_allclose(result, expected, rtol=1e-3, err_msg=name)
+        np.testing.assert_allclose(result, expected, rtol=1e-3, equal_nan=False, err_msg=name)
         cases[name] = ours, theirs, theirs / ours
         if options.verbose:
             print(f"{name}: {1e3 * ours:.3f} ms, PyTorch {1e3 * theirs:.3f} ms, {theirs / ours:.2f}×")

@@ -21,9 +21,11 @@ def prepare(engine, name, size, batch, precision="float32", device="cpu"):
     """A function that takes one step and returns its loss."""
     model = md.models.build(name, seed=0)
     pixels = np.random.default_rng(0).random((batch, 3, size, size), np.float32)
+    has_batch_norm = any(name.endswith("running_mean") for name in model.state_dict())
+    lr = 0.01 if has_batch_norm else 2e-5  # without it, the higher rate overflows by the third step
     if engine == "minidet":
         network, images = model.to(device), md.Tensor(pixels, device=device)
-        optimizer = md.optim.SGD(network.parameters(), lr=0.01, momentum=0.9)
+        optimizer = md.optim.SGD(network.parameters(), lr=lr, momentum=0.9)
         autocast, widened = partial(md.autocast, precision), lambda x: x
     else:
         import torch
@@ -32,7 +34,7 @@ def prepare(engine, name, size, batch, precision="float32", device="cpu"):
 
         network = twin(model).to(device, memory_format=torch.channels_last)
         images = torch.from_numpy(pixels).to(device, memory_format=torch.channels_last)
-        optimizer = torch.optim.SGD(network.parameters(), lr=0.01, momentum=0.9, fused=True)
+        optimizer = torch.optim.SGD(network.parameters(), lr=lr, momentum=0.9, fused=True)
         network = torch.compile(network) if engine == "torch.compile" else network
         autocast, widened = partial(torch.autocast, device, torch.bfloat16, precision == "bfloat16"), torch.Tensor.float
 
@@ -56,7 +58,9 @@ def first_steps(engine, case):
 
 def rate(engine, case):
     step = prepare(engine, *case)
-    return case[2] / median_seconds(step, 3, least=2)
+    seconds = median_seconds(step, 3, least=2)
+    assert np.isfinite(step().item())
+    return case[2] / seconds
 
 
 def training(options):
@@ -65,7 +69,7 @@ def training(options):
         title = "{}, {}, batch {}".format(*case)
         apart(first_steps, "minidet", case)  # compiles, if need be
         (losses, ours), (expected, theirs) = (apart(first_steps, engine, case) for engine in ("minidet", "PyTorch"))
-        np.testing.assert_allclose(losses, expected, rtol=AGREEMENT[options.precision])
+        np.testing.assert_allclose(losses, expected, rtol=AGREEMENT[options.precision], equal_nan=False)
         rates = in_turns(rate, ["minidet", *peers], case, rounds=options.rounds)
         for peer in peers:
             ratio = np.median(np.divide(rates["minidet"], rates[peer]))
