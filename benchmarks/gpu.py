@@ -26,6 +26,7 @@ from pathlib import Path
 import numpy as np
 
 import minidet as md
+from measuring import check_agreement
 from minidet.device import backend
 from minidet.testing import checks
 from minidet.training.loop import Trainer
@@ -148,7 +149,7 @@ def time_step(name, options):
         backend("cuda").pool.release()  # a small GPU has no room for two engines
     outcome = with_failures(outcome) | {"size": size, "batch": batch}
     if "failed" not in outcome and "pytorch" in outcome:
-        np.testing.assert_allclose(outcome["eager"]["losses"], outcome["pytorch"]["losses"], rtol=1e-2)
+        check_agreement(outcome["eager"]["losses"], outcome["pytorch"]["losses"], name, rtol=1e-2)
     return outcome
 
 

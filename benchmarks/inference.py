@@ -6,7 +6,7 @@ import tempfile
 import numpy as np
 
 import minidet as md
-from measuring import AGREEMENT, Row, apart, in_turns, median_seconds
+from measuring import AGREEMENT, Row, apart, check_agreement, in_turns, median_seconds
 
 CASES = [("yolov5-eiou-tiny", 640), ("yolov5-eiou", 608), ("ghost-yolov3", 416), ("enhanced-ssd", 640)]
 PAPERS = [("yolov5-eiou", "yolov5", 608), ("ghost-yolov3", "yolov3", 416), ("enhanced-ssd", "ssd", 640)]
@@ -59,8 +59,7 @@ def detection(options):
             found = in_turns(measure, ["minidet", *peers], name, size, path, precision, rounds=options.rounds)
         times = {engine: [milliseconds for milliseconds, _ in results] for engine, results in found.items()}
         for peer in peers:
-            ours, expected = found["minidet"][0][1], found[peer][0][1]
-            np.testing.assert_allclose(ours, expected, rtol=AGREEMENT[precision], equal_nan=False)
+            check_agreement(found["minidet"][0][1], found[peer][0][1], name, AGREEMENT[precision])
             ratio = np.median(np.divide(times[peer], times["minidet"]))
             yield Row(
                 f"One image: {name}, {size}", np.median(times["minidet"]), "ms", peer, np.median(times[peer]), ratio

@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17000000000"}  # for PyTorch's speed alone
 AGREEMENT = {"float32": 1e-3, "bfloat16": 5e-2}  # with a peer's result
 SLOWS_BLAS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -25,6 +27,11 @@ class Row(NamedTuple):
     def __str__(self):
         against = (self.peer, f"{float(f'{self.theirs:.3g}'):g}", f"{self.ratio:.2f}×") if self.peer else ("", "", "")
         return "| " + " | ".join([self.what, f"{self.ours:.4g} {self.unit}", *against]) + " |"
+
+
+def check_agreement(ours, theirs, what, rtol):
+    """NaN agrees with nothing, so that two engines cannot pass by both overflowing."""
+    np.testing.assert_allclose(ours, theirs, rtol=rtol, equal_nan=False, err_msg=what)
 
 
 def apart(function, *arguments, variables=None):

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import minidet as md
-from measuring import Row, in_turns, median_seconds
+from measuring import Row, check_agreement, in_turns, median_seconds
 
 
 def random_convolutions(seed, count=30):
@@ -123,7 +123,7 @@ def compared(seed, options):
         (ours, result), (theirs, expected) = (
             np.median([each[name] for each in rounds], axis=0) for rounds in found.values()
         )
-        np.testing.assert_allclose(result, expected, rtol=1e-3, equal_nan=False, err_msg=name)
+        check_agreement(result, expected, name, rtol=1e-3)
         cases[name] = ours, theirs, theirs / ours
         if options.verbose:
             print(f"{name}: {1e3 * ours:.3f} ms, PyTorch {1e3 * theirs:.3f} ms, {theirs / ours:.2f}×")

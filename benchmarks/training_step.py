@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import minidet as md
-from measuring import AGREEMENT, Row, apart, in_turns, median_seconds, peak_megabytes
+from measuring import AGREEMENT, Row, apart, check_agreement, in_turns, median_seconds, peak_megabytes
 
 CASES = [
     ("yolov5-eiou-tiny", 320, 16),
@@ -21,7 +21,7 @@ def prepare(engine, name, size, batch, precision="float32", device="cpu"):
     """A function that takes one step and returns its loss."""
     model = md.models.build(name, seed=0)
     pixels = np.random.default_rng(0).random((batch, 3, size, size), np.float32)
-    has_batch_norm = any(name.endswith("running_mean") for name in model.state_dict())
+    has_batch_norm = any(isinstance(part, md.nn.BatchNorm2d) for _, part in model.named_modules())
     lr = 0.01 if has_batch_norm else 2e-5  # without it, the higher rate overflows by the third step
     if engine == "minidet":
         network, images = model.to(device), md.Tensor(pixels, device=device)
@@ -69,7 +69,7 @@ def training(options):
         title = "{}, {}, batch {}".format(*case)
         apart(first_steps, "minidet", case)  # compiles, if need be
         (losses, ours), (expected, theirs) = (apart(first_steps, engine, case) for engine in ("minidet", "PyTorch"))
-        np.testing.assert_allclose(losses, expected, rtol=AGREEMENT[options.precision], equal_nan=False)
+        check_agreement(losses, expected, title, AGREEMENT[options.precision])
         rates = in_turns(rate, ["minidet", *peers], case, rounds=options.rounds)
         for peer in peers:
             ratio = np.median(np.divide(rates["minidet"], rates[peer]))
